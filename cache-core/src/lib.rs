@@ -1,0 +1,1 @@
+//! An async cache that is never wrong beyond a stated bound.

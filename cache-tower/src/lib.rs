@@ -1,0 +1,1 @@
+//! HTTP and gRPC caching as a tower layer.
