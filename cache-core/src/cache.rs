@@ -1,0 +1,199 @@
+use std::borrow::Borrow;
+use std::fmt;
+use std::future::Future;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use crate::builder::CacheBuilder;
+use crate::engine::Engine;
+use crate::error::StoreError;
+use crate::group::Member;
+use crate::life::Standing;
+use crate::outcome::Outcome;
+use crate::query::{ByRef, CacheKey, CacheValue};
+use crate::read::Entry;
+use crate::selection::Selection;
+use crate::stats::{Counter, Stats};
+use crate::store::detach;
+use crate::tags::Selector;
+
+/// An async cache. Clones are cheap and share everything.
+///
+/// Lookups take a borrowed key, such as `&str` for `String`. A hit clones the value, allocates
+/// nothing else, and never waits for a load.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use cache_core::Cache;
+/// # async fn fetch_name(id: u64) -> std::io::Result<String> { Ok(format!("user {id}")) }
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let names: Cache<u64, String> = Cache::builder()
+///     .ttl(Duration::from_secs(60))
+///     .tags(|id: &u64| [format!("user/{id}")])
+///     .build();
+///
+/// let name = names.get_or_load(&42, || fetch_name(42)).await?;
+/// assert_eq!(names.get(&42).await, Some(name));
+///
+/// names.tagged("user/42").invalidate().await?;
+/// assert_eq!(names.get(&42).await, None);
+/// # Ok(()) }
+/// ```
+pub struct Cache<K, V> {
+    pub(crate) engine: Arc<Engine<K, V>>,
+}
+
+impl<K: CacheKey, V: CacheValue> Cache<K, V> {
+    /// Starts a cache of 10,000 entries that do not expire.
+    pub fn builder() -> CacheBuilder<K, V> {
+        CacheBuilder::new()
+    }
+
+    /// A read with options, and an answer that says how it was come by.
+    #[inline]
+    pub fn entry<'a, Q, E>(&'a self, key: &'a Q) -> Entry<'a, K, V, Q, E>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        Entry::new(&self.engine, key)
+    }
+
+    /// The value of `key`, from `load` on a miss. Short for [`Entry::or_load`].
+    ///
+    /// # Errors
+    ///
+    /// The loader's, unless a stale value covers it.
+    pub async fn get_or_load<Q, E, F>(&self, key: &Q, load: impl FnOnce() -> F) -> Result<V, E>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+        F: Future<Output = Result<V, E>>,
+    {
+        Ok(self.entry(key).or_load(load).await?.value)
+    }
+
+    /// [`get_or_load`](Self::get_or_load) for a loader that cannot fail.
+    pub async fn get_or_insert_with<Q, F>(&self, key: &Q, load: impl FnOnce() -> F) -> V
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+        F: Future<Output = V>,
+    {
+        self.entry(key).or_insert_with(load).await.value
+    }
+
+    /// The value of `key` if it is fresh, in memory or in the store. It does not wait for a load.
+    pub async fn get<Q>(&self, key: &Q) -> Option<V>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        let engine = &self.engine;
+        if let Some(hit) = engine.hit(&ByRef(key)) {
+            return Some(hit.value);
+        }
+        if let Some(held) = engine.peek(&ByRef(key))
+            && held.standing.phase.is_fresh()
+        {
+            engine.record(Outcome::Hit);
+            return Some(held.value);
+        }
+        let is_fresh = |_: &V, standing: &Standing| standing.phase.is_fresh();
+        if engine.has_store()
+            && let Some(held) = Box::pin(engine.read_store(key.to_owned(), is_fresh)).await
+        {
+            engine.record(Outcome::StoreHit);
+            return Some(held.value);
+        }
+        engine.counters.add(Counter::Absent, 1);
+        None
+    }
+
+    /// Stores the answer of a write. It replaces the key's value, and no load that has begun can
+    /// replace it in turn. If the cache's policy would not keep it, the key is left empty.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails. The key is then empty in memory.
+    pub async fn insert(&self, key: K, value: V) -> Result<(), StoreError> {
+        if self.engine.has_store() {
+            return detach(Arc::clone(&self.engine).write_through(key, value)).await;
+        }
+        self.engine.insert(key, value);
+        Ok(())
+    }
+
+    /// Drops `key`. A read that starts after this has returned gets no value whose load had begun.
+    ///
+    /// # Errors
+    ///
+    /// If the store fails. Memory is cleared all the same.
+    pub async fn invalidate<Q>(&self, key: &Q) -> Result<(), StoreError>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        self.invalidate_local(key);
+        if self.engine.has_store() {
+            return detach(Arc::clone(&self.engine).remove_from_store(key.to_owned())).await;
+        }
+        Ok(())
+    }
+
+    /// [`invalidate`](Self::invalidate) in this process's memory only. It is not async, so `Drop`
+    /// can call it.
+    pub fn invalidate_local<Q>(&self, key: &Q)
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    {
+        self.engine.invalidate(&ByRef(key));
+    }
+
+    /// Selects this cache's entries that carry `tag`, or a tag below it. See [`tagged`](crate::tagged).
+    ///
+    /// A store does not tell caches' tags apart, so there it selects other caches' entries too.
+    pub fn tagged(&self, tag: impl AsRef<str>) -> Selection {
+        Selection::within(self.engine.clone(), Selector::path(tag.as_ref()))
+    }
+
+    /// Selects every entry of this cache.
+    pub fn all(&self) -> Selection {
+        Selection::within(self.engine.clone(), Selector::All)
+    }
+
+    /// What the cache has done, and what it holds.
+    pub fn stats(&self) -> Stats {
+        self.engine.stats()
+    }
+}
+
+impl<K, V> Cache<K, V> {
+    /// The entries in memory, stale ones included.
+    pub fn len(&self) -> usize {
+        self.engine.memory.used().entries as usize
+    }
+
+    /// Whether memory holds no entries.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}
+
+impl<K, V> Clone for Cache<K, V> {
+    fn clone(&self) -> Self {
+        Self {
+            engine: Arc::clone(&self.engine),
+        }
+    }
+}
+
+impl<K, V> fmt::Debug for Cache<K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cache")
+            .field("name", &self.engine.name)
+            .field("len", &self.len())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,132 @@
+//! The end of a load that has a value.
+
+use super::Load;
+use super::place::Refusal;
+use crate::clock::Time;
+use crate::flight::Ending;
+use crate::life::Life;
+use crate::policy::Terms;
+use crate::query::{CacheKey, CacheValue};
+use crate::tags::Tags;
+use crate::watch::News;
+
+/// A value with its life decided.
+pub(crate) struct Answer<V> {
+    pub(super) value: V,
+    pub(super) life: Life,
+    /// Known only from the value, so selections could not find the load by them.
+    pub(super) tags: Tags,
+    pub(super) memory_only: bool,
+    /// When it was decided.
+    pub(super) now: Time,
+}
+
+impl<K: CacheKey, V: CacheValue> Load<K, V> {
+    /// Ends the load with a new value, which replaces the old one and answers the waiters.
+    ///
+    /// Returns whether it was stored. It is not if an invalidation overlapped the load, a newer
+    /// load has answered, its life is over already, or it is heavier than the whole cache. A cache
+    /// that [has a store](super::Engine::has_store) keeps only what is [saved](Self::save).
+    pub fn store(self, value: V, terms: Terms) -> bool {
+        let answer = self.answer(value, terms, false);
+        let may_keep = !self.engine().has_store();
+        self.commit(answer, may_keep)
+    }
+
+    /// [`store`](Self::store) for the value of [`previous`](Self::previous), after the origin said
+    /// "not modified". It keeps its tags, and `max_retention` goes on counting.
+    pub fn renew(self, value: V, terms: Terms) -> bool {
+        let answer = self.answer(value, terms, true);
+        let may_keep = !self.engine().has_store();
+        self.commit(answer, may_keep)
+    }
+
+    /// [`store`](Self::store), or [`renew`](Self::renew) if `renewed`, through the cache's store if
+    /// it has one. The load must have [consulted](Self::consult) it.
+    pub async fn save(self, value: V, terms: Terms, renewed: bool) -> bool {
+        let answer = self.answer(value, terms, renewed);
+        if self.engine().has_store() {
+            Box::pin(self.persist(answer)).await.unwrap_or(false)
+        } else {
+            self.commit(answer, true)
+        }
+    }
+
+    #[inline]
+    fn answer(&self, value: V, terms: Terms, renewed: bool) -> Answer<V> {
+        let answer = self.decide(value, terms, renewed);
+        self.count(answer.now);
+        answer
+    }
+
+    #[inline]
+    pub(super) fn decide(&self, value: V, terms: Terms, renewed: bool) -> Answer<V> {
+        let engine = self.engine();
+        let now = engine.time.now();
+        let lineage = self.lineage.as_deref().filter(|_| renewed);
+        let fetched = lineage.map_or(now, |lineage| lineage.fetched);
+        let life = terms.life(now, fetched, engine.policy.windows.retention);
+        let mut tags = engine.translate_tags(terms.tags);
+        if let Some(lineage) = lineage {
+            tags = tags.union(&lineage.tags);
+        }
+        Answer {
+            value,
+            life,
+            tags,
+            memory_only: terms.memory_only,
+            now,
+        }
+    }
+
+    /// Unless `may_keep`, the value only goes to the waiters.
+    pub(super) fn commit(self, answer: Answer<V>, may_keep: bool) -> bool {
+        let Self { seat, key, .. } = self;
+        let Answer {
+            value,
+            life,
+            tags,
+            now,
+            ..
+        } = answer;
+        let (engine, address, ticket) = (&*seat.engine, seat.address, seat.ticket);
+        let mut label = engine.label(&key, &value, life, seat.tags.clone().union(&tags));
+
+        let mut flights = engine.flights[address.shard].lock();
+        let overlap = seat.overlap(&flights, &tags);
+        let flight = &mut flights[ticket.flight];
+        let superseded = flight.is_superseded(ticket.load);
+        if overlap.marked_stale {
+            label.life.mark_stale(now);
+        }
+        let refusal = (overlap.invalidated.then_some(Refusal::Invalidated))
+            .or(superseded.then_some(Refusal::Superseded))
+            .or((!may_keep).then_some(Refusal::NotInStore));
+        let shared = (!superseded && flight.has_waiters()).then(|| Ending::Loaded {
+            value: value.clone(),
+            age: now.since(life.born),
+            withheld_from: overlap.withheld_from,
+        });
+        let placed = engine.place(address, (key, value), label, now, refusal);
+        let wakeup = if superseded {
+            flight.give_up(ticket.load, false)
+        } else {
+            flight.answer(ticket.load)
+        };
+        let _ended = seat.vacate(&mut flights);
+        drop(flights);
+
+        let stored = placed.is_stored();
+        let invalidated = overlap.invalidated || overlap.marked_stale;
+        engine.watchers.tell(
+            address.hash,
+            News {
+                stored,
+                invalidated,
+            },
+        );
+        wakeup.with(shared);
+        engine.tidy(placed);
+        stored
+    }
+}

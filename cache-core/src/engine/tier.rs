@@ -1,0 +1,285 @@
+//! The engine's dealings with a store.
+//!
+//! Invariants:
+//! - Memory keeps only what the store has too, since only that hears of other processes' changes.
+//! - The tags of entries and loads are digests: of the key, of the cache, and of each tag and its
+//!   prefixes. That is all that a store knows, and all that it can push.
+//! - A store that fails is a miss. The error is counted and logged.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::commit::Answer;
+use super::place::Refusal;
+use super::{Engine, Held, Load};
+use crate::error::StoreError;
+use crate::group::Member;
+use crate::life::Standing;
+use crate::query::{CacheKey, CacheValue};
+use crate::stats::Counter;
+use crate::store::{Acquire, Acquired, Digest, Lease, Record, Tier, Unsealed, WallOffset};
+use crate::tags::{Selector, Tags};
+
+/// How far a load has come with the store.
+pub(super) enum InStore {
+    Unasked {
+        rejected: Option<u64>,
+    },
+    /// Without a lease, the value cannot be kept.
+    Asked(Option<Lease>),
+}
+
+/// What the store had for a load.
+#[derive(Debug)]
+pub enum Consulted<K, V> {
+    /// A usable value. It has gone to memory and to the waiters, and the load is over.
+    Found(Held<V>),
+    /// A value too old to use, which is now the load's [`previous`](Load::previous). Consult again
+    /// before calling the origin.
+    Restored(Load<K, V>),
+    /// Nothing usable: call the origin.
+    Lead(Load<K, V>),
+}
+
+impl<K, V> Engine<K, V> {
+    /// Whether loads must [`consult`](Load::consult) and [`save`](Load::save).
+    #[inline]
+    pub fn has_store(&self) -> bool {
+        self.tier.is_some()
+    }
+
+    pub(super) fn translate<'a>(&self, selector: &'a Selector) -> Cow<'a, Selector> {
+        match (&self.tier, selector) {
+            (Some(tier), Selector::Path { exact, .. }) => Cow::Owned(Selector::Digest(
+                Digest::of_tag(&*tier.backing.store, exact).as_tag(),
+            )),
+            _ => Cow::Borrowed(selector),
+        }
+    }
+
+    #[inline]
+    pub(super) fn translate_tags(&self, tags: Tags) -> Tags {
+        match &self.tier {
+            Some(tier) => tier.backing.digest_tags(&tags),
+            None => tags,
+        }
+    }
+
+    /// The tags that follow from the key alone.
+    #[inline]
+    pub(crate) fn own_tags(&self, key: &K) -> Tags {
+        let tags = self.translate_tags(self.policy.tags_of_key(key));
+        let Some(tier) = &self.tier else {
+            return tags;
+        };
+        let key_tag = tier.key_digest(key).ok().map(Digest::as_key_tag);
+        tags.union(
+            &key_tag
+                .into_iter()
+                .chain([tier.backing.cache.as_tag()])
+                .collect(),
+        )
+    }
+
+    pub(super) fn without_key_digest(&self, tags: &Tags) -> Tags {
+        match &self.tier {
+            Some(_) => Digest::of_tags(tags).map(Digest::as_tag).collect(),
+            None => tags.clone(),
+        }
+    }
+}
+
+impl<K: CacheKey, V: CacheValue> Engine<K, V> {
+    /// The store's value for `key`, if `usable` accepts it. It takes no lease and waits for none.
+    pub async fn read_store(
+        self: &Arc<Self>,
+        key: K,
+        usable: impl FnOnce(&V, &Standing) -> bool,
+    ) -> Option<Held<V>> {
+        let tier = self.tier.as_ref()?;
+        let digest = self.or_miss(tier.key_digest(&key))?;
+        let load = self.begin(key);
+        let record = self.or_miss(tier.backing.store.read(digest).await)??;
+        let (answer, standing) = load.open(tier, &record)?;
+        let value = usable(&answer.value, &standing).then(|| answer.value.clone())?;
+        load.restore(answer);
+        Some(Held { value, standing })
+    }
+
+    /// Stores `value` in the store and in memory, in place of any value or load in any process.
+    pub(crate) async fn write_through(self: Arc<Self>, key: K, value: V) -> Result<(), StoreError> {
+        let Some(tier) = &self.tier else {
+            return Ok(());
+        };
+        let digest = tier.key_digest(&key)?;
+        let request = Acquire::stealing(digest, &self.own_tags(&key), self.policy.takeover_after);
+        let clearing = tier.backing.clear_key(digest);
+        let acquired = tier.backing.store.acquire(&request).await;
+        drop(clearing);
+        let Acquired::Lead(lease) = acquired.inspect_err(|error| self.store_failed(error))? else {
+            return Err(StoreError::new(
+                "it did not grant a lease to a request that steals",
+            ));
+        };
+        let mut load = self.begin(key);
+        load.in_store = InStore::Asked(Some(lease));
+        let terms = self.policy.terms(&load.key, &value);
+        let answer = load.decide(value, terms, false);
+        load.persist(answer).await.map(drop)
+    }
+
+    pub(crate) async fn remove_from_store(self: Arc<Self>, key: K) -> Result<(), StoreError> {
+        let Some(tier) = &self.tier else {
+            return Ok(());
+        };
+        let digest = tier.key_digest(&key)?;
+        let _clearing = tier.backing.clear_key(digest);
+        let removed = tier.backing.store.remove(digest).await;
+        removed.inspect_err(|error| self.store_failed(error))
+    }
+
+    fn or_miss<T>(&self, result: Result<T, StoreError>) -> Option<T> {
+        result.inspect_err(|error| self.store_failed(error)).ok()
+    }
+}
+
+impl<K: CacheKey, V: CacheValue> Load<K, V> {
+    /// Whether the store has yet to be consulted.
+    #[inline]
+    pub fn must_consult(&self) -> bool {
+        self.engine().has_store() && matches!(self.in_store, InStore::Unasked { .. })
+    }
+
+    /// Asks the store for a value that `usable` accepts, or else for the right to write one. A load
+    /// that leads waits for other processes' loads; one that was merely begun does not.
+    pub async fn consult(mut self, usable: impl Fn(&V, &Standing) -> bool) -> Consulted<K, V> {
+        let engine = Arc::clone(self.engine());
+        while let (Some(tier), &InStore::Unasked { rejected }) = (&engine.tier, &self.in_store) {
+            self.in_store = InStore::Asked(None);
+            let Some(key) = engine.or_miss(tier.key_digest(&self.key)) else {
+                break;
+            };
+            let hold_for = engine.policy.takeover_after;
+            let request = Acquire::new(key, &self.seat.tags, hold_for, self.seat.leads, rejected);
+            let record = match engine.or_miss(tier.backing.store.acquire(&request).await) {
+                Some(Acquired::Hit(record)) if Some(record.id()) != rejected => record,
+                Some(Acquired::Lead(lease)) => {
+                    self.in_store = InStore::Asked(Some(lease));
+                    break;
+                }
+                _ => break,
+            };
+            self.in_store = InStore::Unasked {
+                rejected: Some(record.id()),
+            };
+            match self.open(tier, &record) {
+                Some((answer, standing)) if usable(&answer.value, &standing) => {
+                    let value = answer.value.clone();
+                    self.commit(answer, true);
+                    return Consulted::Found(Held { value, standing });
+                }
+                Some((answer, _)) if !self.has_previous => {
+                    self.restore(answer);
+                    self.has_previous = true;
+                    return Consulted::Restored(self);
+                }
+                _ => {}
+            }
+        }
+        Consulted::Lead(self)
+    }
+
+    /// `None` if the record holds no value that is still alive.
+    fn open(&self, tier: &Tier<K, V>, record: &Record) -> Option<(Answer<V>, Standing)> {
+        let engine = self.engine();
+        let (offset, now) = WallOffset::read(&engine.time);
+        let (value, mut life) = match tier.unseal(record, offset, now) {
+            Unsealed::Value(value, life) => (value, life),
+            Unsealed::Placeholder => return None,
+            Unsealed::Undecodable => {
+                engine.counters.add(Counter::Undecodable, 1);
+                tracing::warn!(
+                    cache = &*engine.name,
+                    "a record in the store does not decode"
+                );
+                return None;
+            }
+        };
+        engine.policy.cap(&self.key, &value, &mut life);
+        let standing = life.standing(now, engine.policy.refresh_ahead)?;
+        let tags: Tags = record.tags().iter().map(|tag| tag.as_tag()).collect();
+        let tags = tags.without(&self.seat.tags);
+        Some((
+            Answer {
+                value,
+                life,
+                tags,
+                memory_only: false,
+                now,
+            },
+            standing,
+        ))
+    }
+
+    /// Copies the store's value to memory, and goes on loading.
+    fn restore(
+        &self,
+        Answer {
+            value,
+            life,
+            tags,
+            now,
+            ..
+        }: Answer<V>,
+    ) {
+        let (engine, seat) = (self.engine(), &self.seat);
+        let key = self.key.clone();
+        let mut label = engine.label(&key, &value, life, seat.tags.clone().union(&tags));
+
+        let mut flights = engine.flights[seat.address.shard].lock();
+        let overlap = seat.overlap(&flights, &tags);
+        if overlap.marked_stale {
+            label.life.mark_stale(now);
+        }
+        let flight = &mut flights[seat.ticket.flight];
+        let refusal = (overlap.invalidated.then_some(Refusal::Invalidated)).or(flight
+            .has_answered_since(seat.ticket.load)
+            .then_some(Refusal::Superseded));
+        let placed = engine.place(seat.address, (key, value), label, now, refusal);
+        let wakeup = flight.wake_all();
+        drop(flights);
+        drop(wakeup);
+        engine.tidy(placed);
+    }
+
+    /// Commits to the store, and then to memory.
+    pub(super) async fn persist(mut self, mut answer: Answer<V>) -> Result<bool, StoreError> {
+        let engine = Arc::clone(self.engine());
+        let overlap = {
+            let flights = engine.flights[self.seat.address.shard].lock();
+            self.seat.overlap(&flights, &answer.tags)
+        };
+        if overlap.marked_stale {
+            answer.life.mark_stale(answer.now);
+        }
+        let mut written = Ok(false);
+        if let (Some(tier), InStore::Asked(lease)) = (&engine.tier, &mut self.in_store)
+            && let Some(lease) = lease.take().filter(|_| !overlap.invalidated)
+        {
+            let tags = self.seat.tags.clone().union(&answer.tags);
+            let value = (!answer.memory_only).then_some(&answer.value);
+            let sealed = tier.seal(value, &answer.life, &tags, &engine.time);
+            // With no record to put in its place, the old one still has to go.
+            let (record, encoded) = match sealed {
+                Ok(record) => (record, Ok(true)),
+                Err(error) => (None, Err(error)),
+            };
+            let committed = tier.backing.store.commit(lease, record).await;
+            written = encoded
+                .and(committed)
+                .inspect_err(|error| engine.store_failed(error));
+        }
+        let stored = self.commit(answer, matches!(written, Ok(true)));
+        written.map(|_| stored)
+    }
+}

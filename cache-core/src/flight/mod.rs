@@ -1,0 +1,136 @@
+//! Single-flight: the loads in progress in one shard.
+//!
+//! Invariants:
+//! - A key has at most one current flight. Revoked ones live on, unreachable by key, for the
+//!   members that they already have.
+//! - A flight exists only while it has members, so bookkeeping is bounded by the callers.
+//! - Flights are apart from entries, so eviction cannot touch a load.
+
+mod queue;
+mod state;
+
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use hashbrown::HashTable;
+use slab::Slab;
+
+pub use self::queue::SharedError;
+pub(crate) use self::queue::{Ending, Queue, Wakeup};
+pub(crate) use self::state::{Flight, Hold};
+use crate::memory::widen;
+use crate::tags::{Effect, Selector, TagIndex, Tags};
+
+/// Room for more flights than this is given back once a burst is over.
+const IDLE_CAPACITY: usize = 64;
+
+pub(crate) type FlightId = usize;
+
+/// Names one load.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Ticket {
+    pub(crate) flight: FlightId,
+    /// Counts up within the flight.
+    pub(crate) load: u64,
+}
+
+pub(crate) struct Flights<K, V> {
+    current: HashTable<FlightId>,
+    flights: Slab<Flight<K, V>>,
+    by_tag: TagIndex<Ticket>,
+}
+
+impl<K, V> Flights<K, V> {
+    pub(crate) fn new() -> Self {
+        Self {
+            current: HashTable::new(),
+            flights: Slab::new(),
+            by_tag: TagIndex::new(),
+        }
+    }
+
+    pub(crate) fn find(&self, hash: u32, is_key: impl Fn(&K) -> bool) -> Option<FlightId> {
+        let has_key = |&id: &FlightId| is_key(&self.flights[id].key);
+        self.current.find(widen(hash), has_key).copied()
+    }
+
+    /// The caller must add a member before it unlocks.
+    pub(crate) fn open(&mut self, hash: u32, key: K) -> FlightId {
+        let id = self.flights.insert(Flight::new(key, hash));
+        let rehash = |&id: &FlightId| widen(self.flights[id].hash);
+        self.current.insert_unique(widen(hash), id, rehash);
+        id
+    }
+
+    pub(crate) fn add_load(&mut self, flight: FlightId) -> Ticket {
+        let joined = &mut self.flights[flight];
+        joined.members += 1;
+        joined.newest_load += 1;
+        let load = joined.newest_load;
+        Ticket { flight, load }
+    }
+
+    pub(crate) fn add_waiter(&mut self, flight: FlightId) -> Arc<Queue<V>> {
+        self.flights[flight].members += 1;
+        self.flights[flight].queue()
+    }
+
+    pub(crate) fn tag(&mut self, ticket: Ticket, tags: &Tags) {
+        self.by_tag.insert(tags, ticket);
+    }
+
+    pub(crate) fn untag(&mut self, ticket: Ticket, tags: &Tags) {
+        self.by_tag.remove(tags, ticket);
+    }
+
+    /// Takes one member out. A flight that ends is returned, to be dropped outside the lock.
+    #[must_use]
+    pub(crate) fn leave(&mut self, id: FlightId) -> Option<Flight<K, V>> {
+        self.flights[id].members -= 1;
+        if self.flights[id].members > 0 {
+            return None;
+        }
+        self.revoke(id);
+        let ended = self.flights.remove(id);
+        if self.flights.is_empty() && self.flights.capacity() > IDLE_CAPACITY {
+            (self.current, self.flights) = (HashTable::new(), Slab::new());
+        }
+        Some(ended)
+    }
+
+    pub(crate) fn revoke(&mut self, id: FlightId) {
+        let flight = &mut self.flights[id];
+        flight.revoked = true;
+        if let Ok(current) = self.current.find_entry(widen(flight.hash), |&i| i == id) {
+            current.remove();
+        }
+    }
+
+    /// Applies a selection to the loads whose tags are known already.
+    pub(crate) fn apply(&mut self, selector: &Selector, effect: Effect) {
+        let selected: Vec<FlightId> = match self.by_tag.select(selector) {
+            Some(tickets) => tickets.iter().map(|ticket| ticket.flight).collect(),
+            None => self.current.iter().copied().collect(),
+        };
+        for id in selected {
+            match effect {
+                Effect::Invalidate => self.revoke(id),
+                Effect::MarkStale => self.flights[id].mark_stale(),
+            }
+        }
+    }
+}
+
+impl<K, V> Index<FlightId> for Flights<K, V> {
+    type Output = Flight<K, V>;
+
+    fn index(&self, id: FlightId) -> &Flight<K, V> {
+        &self.flights[id]
+    }
+}
+
+impl<K, V> IndexMut<FlightId> for Flights<K, V> {
+    fn index_mut(&mut self, id: FlightId) -> &mut Flight<K, V> {
+        &mut self.flights[id]
+    }
+}

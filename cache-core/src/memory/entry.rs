@@ -1,0 +1,138 @@
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::fifo::{Links, Queue};
+use crate::clock::Time;
+use crate::life::{Life, Windows};
+use crate::tags::Tags;
+
+/// How many rounds of the main queue an entry can earn by being read.
+const MAX_USES: u8 = 3;
+
+/// A cached value. What most entries do not need is in `Rare`, which keeps a `u64` to `u64` entry
+/// at 56 bytes.
+pub(crate) struct Entry<K, V> {
+    pub(crate) key: K,
+    pub(crate) value: V,
+    pub(crate) born: Time,
+    fresh_until: Time,
+    rare: Option<Box<Rare>>,
+    /// Kept so that no `Hash` of the user's runs under the write lock.
+    pub(super) hash: u32,
+    pub(super) links: Links,
+    pub(super) queue: Queue,
+    pub(super) uses: AtomicU8,
+    /// Set by `mark_stale`, which must hold however far the coarse clock lags.
+    marked_stale: bool,
+}
+
+#[derive(Default)]
+struct Rare {
+    tags: Tags,
+    weight: u64,
+    /// The fetch time and the windows, unless they are the birth and the cache's own.
+    life: Option<(Time, Windows)>,
+    backoff: Option<Backoff>,
+}
+
+/// Keeps readers of a stale value from hammering a failing origin.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Backoff {
+    pub(crate) until: Time,
+    /// Whether a stale value may stand in for the error.
+    pub(crate) covered: bool,
+}
+
+/// All that is stored beside a key and its value.
+pub(crate) struct Label {
+    pub(crate) life: Life,
+    pub(crate) tags: Tags,
+    /// Zero in a cache without a weigher.
+    pub(crate) weight: u64,
+}
+
+impl<K, V> Entry<K, V> {
+    #[inline]
+    pub(crate) fn new(key: K, value: V, hash: u32, label: Label, usual: &Windows) -> Self {
+        let Label { life, tags, weight } = label;
+        let unusual = life.fetched != life.born || life.windows != *usual;
+        let rare = (unusual || weight > 0 || !tags.is_empty()).then(|| {
+            Box::new(Rare {
+                tags,
+                weight,
+                life: unusual.then_some((life.fetched, life.windows)),
+                backoff: None,
+            })
+        });
+        Self {
+            key,
+            value,
+            born: life.born,
+            fresh_until: life.fresh_until,
+            rare,
+            hash,
+            links: Links::default(),
+            queue: Queue::Probation,
+            uses: AtomicU8::new(0),
+            marked_stale: false,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_fresh_at(&self, time: Time) -> bool {
+        time < self.fresh_until && !self.marked_stale
+    }
+
+    /// Notes a read. A hot entry is not written to, so its cache line stays shared.
+    #[inline]
+    pub(crate) fn touch(&self) {
+        let uses = self.uses.load(Relaxed);
+        if uses < MAX_USES {
+            self.uses.store(uses + 1, Relaxed);
+        }
+    }
+
+    /// Takes the place of `old` in the queues. A key that is loaded again is a key in use.
+    pub(super) fn succeed(&mut self, old: &Self) {
+        self.queue = old.queue;
+        self.uses = AtomicU8::new(old.uses.load(Relaxed));
+        self.touch();
+    }
+
+    #[inline]
+    pub(crate) fn life(&self, usual: &Windows) -> Life {
+        let own = self.rare.as_ref().and_then(|rare| rare.life);
+        let (fetched, windows) = own.unwrap_or((self.born, *usual));
+        Life {
+            born: self.born,
+            fetched,
+            fresh_until: self.fresh_until,
+            windows,
+        }
+    }
+
+    pub(crate) fn mark_stale(&mut self, now: Time) {
+        self.fresh_until = self.fresh_until.min(now);
+        self.marked_stale = true;
+    }
+
+    #[inline]
+    pub(crate) fn tags(&self) -> &Tags {
+        static NONE: Tags = Tags::NONE;
+        self.rare.as_ref().map_or(&NONE, |rare| &rare.tags)
+    }
+
+    #[inline]
+    pub(super) fn weight(&self) -> u64 {
+        self.rare.as_ref().map_or(0, |rare| rare.weight)
+    }
+
+    pub(crate) fn backoff(&self, now: Time) -> Option<Backoff> {
+        let backoff = self.rare.as_ref()?.backoff?;
+        (now < backoff.until).then_some(backoff)
+    }
+
+    pub(super) fn back_off(&mut self, backoff: Backoff) {
+        self.rare.get_or_insert_default().backoff = Some(backoff);
+    }
+}

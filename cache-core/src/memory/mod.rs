@@ -1,0 +1,158 @@
+//! The bounded, sharded memory of one cache.
+//!
+//! Invariants:
+//! - The bounds belong to the whole cache, not to its shards, so nothing is evicted while there is
+//!   room and any value within the bound can be stored.
+//! - `used` is the sum over the tables. It exceeds the bounds only during an insertion.
+//! - No thread holds two tables' locks.
+
+mod entry;
+mod fifo;
+mod table;
+
+use std::sync::PoisonError;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::available_parallelism;
+
+use crossbeam_utils::CachePadded;
+use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard};
+use smallvec::SmallVec;
+
+pub(crate) use self::entry::{Backoff, Entry, Label};
+pub(crate) use self::table::{Table, widen};
+use crate::life::Windows;
+use crate::outcome::Eviction;
+
+/// Eviction chooses within one shard, and chooses worse from few entries.
+const LEAST_ENTRIES_PER_SHARD: u64 = 4096;
+
+/// Entries that have left a table, to be dropped once no lock is held.
+pub(crate) type Removed<K, V> = SmallVec<[(Entry<K, V>, Eviction); 1]>;
+
+/// Where a key lives.
+#[derive(Clone, Copy)]
+pub(crate) struct Address {
+    pub(crate) shard: usize,
+    pub(crate) hash: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Size {
+    pub(crate) entries: u64,
+    pub(crate) weight: u64,
+}
+
+pub(crate) struct Memory<K, V> {
+    /// A `ShardedLock` gives each thread its own line to read-lock, so one hot key scales.
+    tables: Box<[ShardedLock<Table<K, V>>]>,
+    bound: Size,
+    used: CachePadded<[AtomicU64; 2]>,
+}
+
+impl<K, V> Memory<K, V> {
+    pub(crate) fn new(bound: Size, windows: Windows) -> Self {
+        let cores = available_parallelism().map_or(1, |cores| cores.get() as u64);
+        let shards = 1
+            << (bound.entries / LEAST_ENTRIES_PER_SHARD)
+                .clamp(1, 2 * cores)
+                .ilog2();
+        let table = |_: usize| ShardedLock::new(Table::new(windows));
+        Self {
+            tables: (0..shards).map(table).collect(),
+            bound,
+            used: CachePadded::default(),
+        }
+    }
+
+    pub(crate) fn shards(&self) -> usize {
+        self.tables.len()
+    }
+
+    #[inline]
+    pub(crate) fn address(&self, hash: u64) -> Address {
+        Address {
+            shard: hash as usize & (self.tables.len() - 1),
+            hash: (hash >> 32) as u32,
+        }
+    }
+
+    pub(crate) fn used(&self) -> Size {
+        let [entries, weight] = self.used.each_ref().map(|sum| sum.load(Relaxed));
+        Size { entries, weight }
+    }
+
+    pub(crate) fn admits(&self, weight: u64) -> bool {
+        self.bound.entries > 0 && weight <= self.bound.weight
+    }
+
+    // Only a key's `Eq` can panic under these locks, and it runs before anything is changed.
+    #[inline]
+    pub(crate) fn read(&self, shard: usize) -> ShardedLockReadGuard<'_, Table<K, V>> {
+        let locked = self.tables[shard].read();
+        locked.unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn write<R>(&self, shard: usize, change: impl FnOnce(&mut Table<K, V>) -> R) -> R {
+        let locked = self.tables[shard].write();
+        let mut table = locked.unwrap_or_else(PoisonError::into_inner);
+        let before = [table.len(), table.weight()];
+        let result = change(&mut table);
+        table.shrink();
+        let after = [table.len(), table.weight()];
+        for (sum, (before, after)) in self.used.iter().zip(before.into_iter().zip(after)) {
+            if before != after {
+                sum.fetch_add(after.wrapping_sub(before), Relaxed);
+            }
+        }
+        result
+    }
+
+    /// Stores `entry`, making room in its own shard as far as that is fair. Follow it with
+    /// [`trim`](Self::trim).
+    pub(crate) fn insert(&self, shard: usize, entry: Entry<K, V>, removed: &mut Removed<K, V>)
+    where
+        K: Eq,
+    {
+        self.write(shard, |table| {
+            let used = self.used();
+            let elsewhere = Size {
+                entries: used.entries - table.len(),
+                weight: used.weight - table.weight(),
+            };
+            let old = table.find(entry.hash, |key| *key == entry.key);
+            let old = old.map(|slot| table.remove(slot));
+            // A shard that has fallen far below its share grows at the cost of the others.
+            let floor = used.entries.max(used.weight) / (2 * self.tables.len() as u64);
+            while self.exceeded_by(Size {
+                entries: elsewhere.entries + table.len() + 1,
+                weight: elsewhere.weight + table.weight() + entry.weight(),
+            }) && (table.size() >= floor || elsewhere.entries == 0)
+                && let Some(victim) = table.evict()
+            {
+                removed.push((victim, Eviction::Capacity));
+            }
+            table.insert(entry, old.as_ref());
+            removed.extend(old.map(|old| (old, Eviction::Replaced)));
+        });
+    }
+
+    /// Evicts until the cache is within its bounds, sparing the shard just written to if it can.
+    #[inline]
+    pub(crate) fn trim(&self, spared: usize, removed: &mut Removed<K, V>) {
+        while self.exceeded_by(self.used()) {
+            let sizes = (0..self.tables.len()).map(|shard| (self.read(shard).size(), shard));
+            let occupied = sizes.filter(|&(size, _)| size > 0);
+            let Some((_, shard)) = occupied.max_by_key(|&(size, shard)| (shard != spared, size))
+            else {
+                return;
+            };
+            let victim = self.write(shard, Table::evict);
+            removed.extend(victim.map(|victim| (victim, Eviction::Capacity)));
+        }
+    }
+
+    fn exceeded_by(&self, size: Size) -> bool {
+        size.entries > self.bound.entries || size.weight > self.bound.weight
+    }
+}

@@ -1,0 +1,181 @@
+use std::borrow::Borrow;
+use std::convert::Infallible;
+use std::fmt;
+use std::future::Future;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use super::{ErrorRules, Loaded, Previous, Sharing, Turn};
+use crate::engine::{Engine, Load};
+use crate::outcome::Lookup;
+use crate::query::{ByRef, CacheKey, CacheValue};
+use crate::tags::Tags;
+
+/// One read of one key, from [`Cache::entry`](crate::Cache::entry). `E` is the loader's error.
+///
+/// Whichever way it loads, concurrent misses make one call, errors are not stored, and a value
+/// that was invalidated during its load goes only to readers that came before the invalidation.
+#[must_use = "an entry does nothing until `or_load` or the like is awaited"]
+pub struct Entry<'a, K, V, Q: ?Sized, E, P = fn(&E) -> bool> {
+    engine: &'a Arc<Engine<K, V>>,
+    key: &'a Q,
+    rules: ErrorRules<E, P>,
+}
+
+/// Returns the answer, or else gives the duty to load.
+macro_rules! duty_or_return {
+    ($entry:ident) => {{
+        if let Some(hit) = $entry.engine.hit(&ByRef($entry.key)) {
+            return Ok(hit);
+        }
+        let sharing = $entry.rules.sharing;
+        match $entry
+            .engine
+            .turn(&ByRef($entry.key), || Tags::NONE, sharing)
+            .await
+        {
+            Turn::Done(result) => return result,
+            Turn::Load(duty) => duty,
+        }
+    }};
+}
+
+impl<'a, K, V, Q: ?Sized, E> Entry<'a, K, V, Q, E> {
+    #[inline]
+    pub(crate) fn new(engine: &'a Arc<Engine<K, V>>, key: &'a Q) -> Self {
+        Self {
+            engine,
+            key,
+            rules: ErrorRules::default(),
+        }
+    }
+}
+
+impl<'a, K, V, Q, E, P> Entry<'a, K, V, Q, E, P>
+where
+    K: CacheKey + Borrow<Q>,
+    V: CacheValue,
+    Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+    P: FnOnce(&E) -> bool,
+{
+    /// Gives this read's error to the waiters that ask for it too, and takes theirs, so that a
+    /// failure costs one call. Without it, waiters retry in waves of 1, 2, 4, … at most 32.
+    pub fn share_errors(mut self) -> Self
+    where
+        E: Clone + Send + 'static,
+    {
+        self.rules.sharing = Some(Sharing::BY_CLONE);
+        self
+    }
+
+    /// Chooses the errors that a stale value may cover. By default it covers all.
+    ///
+    /// For a second after a covered error, every reader of the key gets the stale value.
+    pub fn stale_if<S: FnOnce(&E) -> bool>(self, stale_if: S) -> Entry<'a, K, V, Q, E, S> {
+        let sharing = self.rules.sharing;
+        Entry {
+            engine: self.engine,
+            key: self.key,
+            rules: ErrorRules { sharing, stale_if },
+        }
+    }
+
+    /// On a miss, runs `load` in this task. It may borrow.
+    ///
+    /// If this read is cancelled, so is the load, and a waiter takes over. In the
+    /// `stale_while_revalidate` window one reader reloads in this way while the others get the
+    /// stale value.
+    ///
+    /// # Errors
+    ///
+    /// The loader's, unless a stale value covers it.
+    pub async fn or_load<F>(self, load: impl FnOnce() -> F) -> Result<Lookup<V>, E>
+    where
+        F: Future<Output = Result<V, E>>,
+    {
+        let duty = duty_or_return!(self);
+        duty.run(self.rules, load).await
+    }
+
+    /// On a miss, runs the future from `load` in a task of its own, which finishes and stores its
+    /// value though every reader has gone. In the `stale_while_revalidate` window every reader
+    /// gets the stale value at once.
+    ///
+    /// # Errors
+    ///
+    /// The loader's, unless a stale value covers it.
+    ///
+    /// # Panics
+    ///
+    /// If it has to load outside a tokio runtime, or the load that it waits for is its own and panics.
+    pub async fn or_spawn<F>(self, load: impl FnOnce() -> F) -> Result<Lookup<V>, E>
+    where
+        F: Future<Output = Result<V, E>> + Send + 'static,
+        E: Send + 'static,
+        P: Send + 'static,
+    {
+        let duty = duty_or_return!(self);
+        duty.spawn(self.rules, load).await
+    }
+
+    /// [`or_load`](Self::or_load) for an origin that can answer "not modified".
+    ///
+    /// `load` gets the expired value while a stale window or
+    /// [`keep_for_revalidation`](crate::CacheBuilder::keep_for_revalidation) keeps it.
+    ///
+    /// ```
+    /// # use cache_core::{Cache, Loaded};
+    /// # #[derive(Clone)] struct Page { etag: String }
+    /// # async fn fetch(_: Option<&str>) -> std::io::Result<Option<Page>> { todo!() }
+    /// # async fn read(pages: Cache<u64, Page>) -> std::io::Result<()> {
+    /// let found = pages.entry(&7).or_revalidate(|previous| async move {
+    ///     let etag = previous.as_ref().map(|page| page.value().etag.as_str());
+    ///     match (fetch(etag).await?, previous) {
+    ///         (Some(page), _) => Ok(Loaded::new(page)),
+    ///         (None, Some(previous)) => Ok(previous.not_modified()),
+    ///         (None, None) => Err(std::io::Error::other("304 to a plain request")),
+    ///     }
+    /// }).await?;
+    /// # Ok(()) }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The loader's, unless a stale value covers it.
+    pub async fn or_revalidate<F>(
+        self,
+        load: impl FnOnce(Option<Previous<V>>) -> F,
+    ) -> Result<Lookup<V>, E>
+    where
+        F: Future<Output = Result<Loaded<V>, E>>,
+    {
+        let duty = duty_or_return!(self);
+        let loader = |own: &mut Load<K, V>| load(own.previous().map(|held| Previous(held.value)));
+        duty.perform(self.rules, true, loader, |loaded| loaded)
+            .await
+    }
+}
+
+impl<K, V, Q> Entry<'_, K, V, Q, Infallible>
+where
+    K: CacheKey + Borrow<Q>,
+    V: CacheValue,
+    Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+{
+    /// [`or_load`](Self::or_load) for a loader that cannot fail.
+    pub async fn or_insert_with<F: Future<Output = V>>(
+        self,
+        load: impl FnOnce() -> F,
+    ) -> Lookup<V> {
+        let Ok(found) = self.or_load(|| async move { Ok(load().await) }).await;
+        found
+    }
+}
+
+impl<K, V, Q: ?Sized, E, P> fmt::Debug for Entry<'_, K, V, Q, E, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entry")
+            .field("cache", &self.engine.name)
+            .finish_non_exhaustive()
+    }
+}

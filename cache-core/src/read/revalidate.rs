@@ -1,0 +1,51 @@
+use std::fmt;
+
+/// The value that a [revalidating load](crate::Entry::or_revalidate) would replace.
+pub struct Previous<V>(pub(super) V);
+
+impl<V> Previous<V> {
+    /// The value, with whatever validator it carries.
+    pub fn value(&self) -> &V {
+        &self.0
+    }
+
+    /// The answer for an origin that says that the value has not changed.
+    pub fn not_modified(self) -> Loaded<V> {
+        Loaded {
+            value: self.0,
+            renewed: true,
+        }
+    }
+}
+
+/// The answer of a [revalidating load](crate::Entry::or_revalidate): [`Loaded::new`], or
+/// [`Previous::not_modified`].
+pub struct Loaded<V> {
+    pub(super) value: V,
+    pub(super) renewed: bool,
+}
+
+impl<V> Loaded<V> {
+    /// A value that the origin has just sent.
+    #[inline]
+    pub fn new(value: V) -> Self {
+        Self {
+            value,
+            renewed: false,
+        }
+    }
+}
+
+impl<V> fmt::Debug for Previous<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Previous").finish_non_exhaustive()
+    }
+}
+
+impl<V> fmt::Debug for Loaded<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Loaded")
+            .field("renewed", &self.renewed)
+            .finish_non_exhaustive()
+    }
+}

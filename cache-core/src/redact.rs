@@ -1,0 +1,14 @@
+use std::fmt;
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::sync::LazyLock;
+
+/// Shows a key as a digest that is keyed per process. Equal keys can be followed through one
+/// process's logs, and a phone number cannot be found by hashing them all.
+pub(crate) struct Redacted<'a, K: ?Sized>(pub(crate) &'a K);
+
+impl<K: Hash + ?Sized> fmt::Display for Redacted<'_, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        static SIPHASH: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        write!(f, "{:016x}", SIPHASH.hash_one(self.0))
+    }
+}

@@ -1,0 +1,195 @@
+//! What passes between a cache and its store.
+
+use std::any::Any;
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use super::Digest;
+use crate::error::StoreError;
+use crate::tags::Tags;
+
+/// A stored value. A store gives back the id, bytes and tags that it was given.
+#[derive(Clone)]
+pub struct Record {
+    id: u64,
+    bytes: Vec<u8>,
+    tags: Vec<Digest>,
+    expires_in: Duration,
+    marked_stale: Option<SystemTime>,
+}
+
+impl Record {
+    /// A record as read back from a store.
+    pub fn new(id: u64, bytes: Vec<u8>, mut tags: Vec<Digest>) -> Self {
+        tags.sort_unstable();
+        tags.dedup();
+        Self {
+            id,
+            bytes,
+            tags,
+            expires_in: Duration::ZERO,
+            marked_stale: None,
+        }
+    }
+
+    /// Tells this record from the key's earlier and later ones. It is random.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    /// The value and its times, in a format of the cache's.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The same record with other bytes, for a store that wraps another.
+    pub fn with_bytes(self, bytes: Vec<u8>) -> Self {
+        Self { bytes, ..self }
+    }
+
+    /// In ascending order. They include the request's tags; the rest came with the value.
+    pub fn tags(&self) -> &[Digest] {
+        &self.tags
+    }
+
+    /// How long after the commit the store should drop the record. Stores need not give it back.
+    pub fn expires_in(&self) -> Duration {
+        self.expires_in
+    }
+
+    /// Sets [`expires_in`](Self::expires_in).
+    pub fn with_expiry(self, expires_in: Duration) -> Self {
+        Self { expires_in, ..self }
+    }
+
+    /// The earliest time at which [`Store::mark_stale`](super::Store::mark_stale) selected it.
+    pub fn marked_stale(&self) -> Option<SystemTime> {
+        self.marked_stale
+    }
+
+    /// Sets [`marked_stale`](Self::marked_stale).
+    pub fn with_marked_stale(self, marked_stale: Option<SystemTime>) -> Self {
+        Self {
+            marked_stale,
+            ..self
+        }
+    }
+}
+
+impl fmt::Debug for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Record")
+            .field("id", &self.id)
+            .field("bytes", &self.bytes.len())
+            .finish_non_exhaustive()
+    }
+}
+
+/// A request for a record, or else for the right to write one.
+#[derive(Clone, Debug)]
+pub struct Acquire {
+    key: Digest,
+    tags: Vec<Digest>,
+    hold_for: Duration,
+    rejected: Option<u64>,
+    waits: bool,
+    steals: bool,
+}
+
+impl Acquire {
+    pub(crate) fn new(
+        key: Digest,
+        tags: &Tags,
+        hold_for: Duration,
+        waits: bool,
+        rejected: Option<u64>,
+    ) -> Self {
+        let tags = Digest::of_tags(tags).collect();
+        Self {
+            key,
+            tags,
+            hold_for,
+            rejected,
+            waits,
+            steals: false,
+        }
+    }
+
+    pub(crate) fn stealing(key: Digest, tags: &Tags, hold_for: Duration) -> Self {
+        Self {
+            steals: true,
+            ..Self::new(key, tags, hold_for, false, None)
+        }
+    }
+
+    /// The key.
+    pub fn key(&self) -> Digest {
+        self.key
+    }
+
+    /// The tags known before the load, in ascending order.
+    pub fn tags(&self) -> &[Digest] {
+        &self.tags
+    }
+
+    /// The cache's `takeover_after`: past it a lease holds others back no longer, though it may
+    /// still commit if nobody has taken over. It can be zero or `Duration::MAX`. The lease of a
+    /// process that has died should end much sooner.
+    pub fn hold_for(&self) -> Duration {
+        self.hold_for
+    }
+
+    /// The [id](Record::id) of a record that the cache has seen and cannot use. It stays in the
+    /// store until a commit replaces it.
+    pub fn rejected(&self) -> Option<u64> {
+        self.rejected
+    }
+
+    /// Whether to wait for another's lease to end.
+    pub fn waits(&self) -> bool {
+        self.waits
+    }
+
+    /// Whether this is an `insert`, which overrides the key's record and lease.
+    pub fn steals(&self) -> bool {
+        self.steals
+    }
+}
+
+/// The answer to an [`Acquire`].
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Acquired {
+    /// The key's record.
+    Hit(Record),
+    /// The caller loads.
+    Lead(Lease),
+    /// Another holds the lease. The caller loads, and keeps nothing.
+    Busy,
+}
+
+/// The right to commit one key. It wraps a value of the store's, whose `Drop` should release it.
+pub struct Lease(Box<dyn Any + Send + Sync>);
+
+impl Lease {
+    /// Wraps what the store will need at the commit.
+    pub fn new(state: impl Any + Send + Sync) -> Self {
+        Self(Box::new(state))
+    }
+
+    /// Gives back what [`new`](Self::new) was given.
+    ///
+    /// # Errors
+    ///
+    /// If that was not a `T`.
+    pub fn into_inner<T: Any>(self) -> Result<T, StoreError> {
+        let state = self.0.downcast().map(|state| *state);
+        state.map_err(|_| StoreError::new("the lease is another store's"))
+    }
+}
+
+impl fmt::Debug for Lease {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lease").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,89 @@
+//! How a store reaches the caches above it, and how `tagged` reaches a store.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{Digest, Store};
+use crate::group::{Group, Reach};
+use crate::realm::Realm;
+use crate::tags::{Effect, Selector};
+
+/// The caches of this process that use a store. Clones share them.
+///
+/// A cache keeps in memory every record that a store has given it or taken from it, until told
+/// here that the record has changed. Either the key or one of its tags will do. Changes made
+/// through the same store need no report. A needless one is safe, and costs a read.
+///
+/// A report also keeps the key's loads in flight out of memory, so one that overtakes the answer
+/// that it is about is not lost. Reports run eviction listeners: hold no lock that a read needs.
+#[derive(Clone, Default)]
+pub struct Subscribers(pub(super) Arc<Group>);
+
+impl Subscribers {
+    /// No caches yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The record of `key` was replaced or has gone.
+    pub fn key_changed(&self, key: Digest) {
+        // Every load knows its key from the start, so this needs no barrier.
+        let selector = Selector::Digest(key.as_key_tag());
+        for cache in self.0.members() {
+            cache.clear(&selector, Effect::Invalidate);
+            cache.announce(&selector);
+        }
+    }
+
+    /// The records with `tag` were invalidated or erased.
+    pub fn tag_invalidated(&self, tag: Digest) {
+        self.apply(Selector::Digest(tag.as_tag()), Effect::Invalidate);
+    }
+
+    /// The records with `tag` were marked stale.
+    pub fn tag_marked_stale(&self, tag: Digest) {
+        self.apply(Selector::Digest(tag.as_tag()), Effect::MarkStale);
+    }
+
+    /// Anything may have changed, as after a lost connection.
+    pub fn flush(&self) {
+        self.apply(Selector::All, Effect::Invalidate);
+    }
+
+    fn apply(&self, selector: Selector, effect: Effect) {
+        drop(Reach::Group(Arc::clone(&self.0)).clear(selector, effect));
+    }
+}
+
+impl fmt::Debug for Subscribers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Subscribers").finish_non_exhaustive()
+    }
+}
+
+/// Lets [`tagged`](crate::tagged) reach a store that no cache of this process uses yet, for as long
+/// as the registration or a clone of it lives.
+///
+/// A store calls this when it is opened, with a clone of itself that has no registration, and keeps
+/// the result in the handle that it gives to the user.
+pub fn register(store: impl Store) -> Registration {
+    let store: Arc<dyn Store> = Arc::new(store);
+    let realm = Realm::current();
+    let mut stores = realm.stores.lock();
+    stores.retain(|store| store.strong_count() > 0);
+    stores.push(Arc::downgrade(&store));
+    Registration { _store: store }
+}
+
+/// Keeps a store [registered](register).
+#[derive(Clone)]
+#[must_use = "the store is registered only while this lives"]
+pub struct Registration {
+    _store: Arc<dyn Store>,
+}
+
+impl fmt::Debug for Registration {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Registration").finish_non_exhaustive()
+    }
+}

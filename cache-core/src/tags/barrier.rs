@@ -1,0 +1,166 @@
+//! How a selection wins the races that clearing entries and revoking loads cannot settle.
+//!
+//! Clearing takes time, shard by shard and cache by cache, and a load that runs meanwhile may read
+//! from a part that is not yet cleared. And the tags of a value are unknown until its load ends. So
+//! every selection raises a barrier, clears, and lowers the barrier, and loads consult the log.
+//!
+//! Invariants:
+//! - Lowering is one step for all caches, and gives the barrier the next [`Epoch`].
+//! - A load that began before a matching barrier was lowered is not stored.
+//! - A read that began after it was lowered does not take that load's value.
+//! - The log is bounded. What it has forgotten counts as a match.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+
+use parking_lot::Mutex;
+
+use super::Selector;
+
+const REMEMBERED_BARRIERS: usize = 1024;
+const REMEMBERED_BYTES: usize = 256 * 1024;
+
+/// How many barriers this process has lowered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Epoch(u64);
+
+static LOWERED: AtomicU64 = AtomicU64::new(0);
+
+impl Epoch {
+    /// Later than every read.
+    pub(crate) const FUTURE: Self = Self(u64::MAX);
+
+    #[inline]
+    pub(crate) fn now() -> Self {
+        Self(LOWERED.load(SeqCst))
+    }
+
+    pub(crate) fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Effect {
+    Invalidate,
+    MarkStale,
+}
+
+/// What the selections that overlapped a load mean for its value.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Overlap {
+    pub(crate) invalidated: bool,
+    pub(crate) marked_stale: bool,
+    /// Reads that began at this epoch or later may not have the value.
+    pub(crate) withheld_from: Epoch,
+}
+
+impl Overlap {
+    pub(crate) const NONE: Self = Self {
+        invalidated: false,
+        marked_stale: false,
+        withheld_from: Epoch::FUTURE,
+    };
+
+    pub(crate) fn add(&mut self, effect: Effect, lowered: Epoch) {
+        self.invalidated |= effect == Effect::Invalidate;
+        self.marked_stale |= effect == Effect::MarkStale;
+        self.withheld_from = self.withheld_from.min(lowered);
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.invalidated |= other.invalidated;
+        self.marked_stale |= other.marked_stale;
+        self.withheld_from = self.withheld_from.min(other.withheld_from);
+    }
+}
+
+struct Record {
+    selector: Selector,
+    effect: Effect,
+    lowered: Epoch,
+}
+
+#[derive(Default)]
+pub(crate) struct BarrierLog {
+    /// The length of `State::raised`, for loads to read without the lock.
+    raised: AtomicUsize,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    raised: slab::Slab<Record>,
+    /// In the order of their epochs.
+    lowered: VecDeque<Record>,
+    lowered_bytes: usize,
+    forgotten_through: Epoch,
+}
+
+impl BarrierLog {
+    pub(crate) fn raise(self: &Arc<Self>, selector: Selector, effect: Effect) -> Barrier {
+        let mut state = self.state.lock();
+        self.raised.fetch_add(1, SeqCst);
+        let id = state.raised.insert(Record {
+            selector,
+            effect,
+            lowered: Epoch::FUTURE,
+        });
+        Barrier {
+            log: Arc::clone(self),
+            id,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn any_raised(&self) -> bool {
+        self.raised.load(SeqCst) > 0
+    }
+
+    /// Judges a load that began at `began`. `covers` says whether a selector matches its tags.
+    pub(crate) fn overlap(&self, began: Epoch, covers: impl Fn(&Selector) -> bool) -> Overlap {
+        let mut overlap = Overlap::NONE;
+        if !self.any_raised() && Epoch::now() == began {
+            return overlap;
+        }
+        let state = self.state.lock();
+        if state.forgotten_through > began {
+            overlap.add(Effect::Invalidate, began.next());
+            return overlap;
+        }
+        let raised = state.raised.iter().map(|(_, record)| record);
+        let newest_first = state.lowered.iter().rev();
+        for record in raised.chain(newest_first.take_while(|record| record.lowered > began)) {
+            if covers(&record.selector) {
+                overlap.add(record.effect, record.lowered);
+            }
+        }
+        overlap
+    }
+}
+
+/// Stands until it is dropped.
+pub(crate) struct Barrier {
+    log: Arc<BarrierLog>,
+    id: usize,
+}
+
+impl Drop for Barrier {
+    fn drop(&mut self) {
+        let mut state = self.log.state.lock();
+        let mut record = state.raised.remove(self.id);
+        record.lowered = Epoch(LOWERED.fetch_add(1, SeqCst)).next();
+        self.log.raised.fetch_sub(1, SeqCst);
+
+        state.lowered_bytes += record.selector.text_len();
+        state.lowered.push_back(record);
+        while (state.lowered.len() > REMEMBERED_BARRIERS || state.lowered_bytes > REMEMBERED_BYTES)
+            && let Some(oldest) = state.lowered.pop_front()
+        {
+            state.lowered_bytes -= oldest.selector.text_len();
+            state.forgotten_through = oldest.lowered;
+        }
+    }
+}

@@ -1,0 +1,43 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::{Selector, Tags};
+
+/// From tags to whatever carries them. The tags under a path are adjacent, so a selection costs
+/// two searches and then one step for each match.
+pub(crate) struct TagIndex<Id>(BTreeSet<(Arc<str>, Id)>);
+
+/// `Id::default()` must be the least id.
+impl<Id: Copy + Default + Ord> TagIndex<Id> {
+    pub(crate) fn new() -> Self {
+        Self(BTreeSet::new())
+    }
+
+    pub(crate) fn insert(&mut self, tags: &Tags, id: Id) {
+        for tag in tags.as_slice() {
+            self.0.insert((Arc::clone(tag), id));
+        }
+    }
+
+    pub(crate) fn remove(&mut self, tags: &Tags, id: Id) {
+        for tag in tags.as_slice() {
+            self.0.remove(&(Arc::clone(tag), id));
+        }
+    }
+
+    /// An id comes once for each of its tags that matches. `None` stands for all ids, with tags or
+    /// without.
+    pub(crate) fn select(&self, selector: &Selector) -> Option<Vec<Id>> {
+        let from = |start: &Arc<str>| self.0.range((Arc::clone(start), Id::default())..);
+        let (exact, below) = match selector {
+            Selector::All => return None,
+            Selector::Digest(exact) => (exact, None),
+            Selector::Path { exact, below } => (exact, Some(below)),
+        };
+        let at = from(exact).take_while(|(tag, _)| tag == exact);
+        let under = below
+            .into_iter()
+            .flat_map(|below| from(below).take_while(|(tag, _)| tag.starts_with(&**below)));
+        Some(at.chain(under).map(|&(_, id)| id).collect())
+    }
+}

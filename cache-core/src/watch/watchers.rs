@@ -1,0 +1,143 @@
+//! Which keys are watched, so that the engine can say when they change.
+//!
+//! Watchers are found by the hash of their key alone. News about another key is harmless: a watcher
+//! looks at the cache before it does anything.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+
+use parking_lot::Mutex;
+use slab::Slab;
+use tokio::sync::Notify;
+
+use crate::tags::{Selector, TagIndex, Tags};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct News {
+    /// Memory has a new value.
+    pub(crate) stored: bool,
+    /// What the watcher has shown, or is loading, may be out of date.
+    pub(crate) invalidated: bool,
+}
+
+impl News {
+    pub(crate) const INVALIDATED: Self = Self {
+        stored: false,
+        invalidated: true,
+    };
+}
+
+/// News that a watcher has yet to read.
+#[derive(Default)]
+pub(super) struct Inbox {
+    news: Mutex<News>,
+    arrived: Notify,
+}
+
+impl Inbox {
+    fn post(&self, news: News) {
+        let mut unread = self.news.lock();
+        unread.stored |= news.stored;
+        unread.invalidated |= news.invalidated;
+        drop(unread);
+        self.arrived.notify_one();
+    }
+
+    pub(super) fn take(&self) -> News {
+        mem::take(&mut self.news.lock())
+    }
+
+    /// Completes when there is unread news that `matters`, and leaves it unread.
+    pub(super) async fn has(&self, matters: impl Fn(News) -> bool) {
+        while !matters(*self.news.lock()) {
+            self.arrived.notified().await;
+        }
+    }
+}
+
+struct Watcher {
+    hash: u32,
+    tags: Tags,
+    inbox: Arc<Inbox>,
+}
+
+pub(crate) struct Watchers {
+    /// So that a cache without watchers takes no lock.
+    count: AtomicUsize,
+    state: Mutex<State>,
+    pub(super) barrier_lowered: Notify,
+}
+
+struct State {
+    watchers: Slab<Watcher>,
+    by_hash: BTreeSet<(u32, usize)>,
+    by_tag: TagIndex<usize>,
+}
+
+impl Watchers {
+    pub(crate) fn new() -> Self {
+        Self {
+            count: AtomicUsize::new(0),
+            state: Mutex::new(State {
+                watchers: Slab::new(),
+                by_hash: BTreeSet::new(),
+                by_tag: TagIndex::new(),
+            }),
+            barrier_lowered: Notify::new(),
+        }
+    }
+
+    pub(super) fn add(&self, hash: u32, inbox: Arc<Inbox>) -> usize {
+        let mut state = self.state.lock();
+        let id = state.watchers.insert(Watcher {
+            hash,
+            tags: Tags::NONE,
+            inbox,
+        });
+        state.by_hash.insert((hash, id));
+        self.count.fetch_add(1, SeqCst);
+        id
+    }
+
+    /// A watcher keeps the tags of what it shows, since the entry may expire or be evicted.
+    pub(super) fn retag(&self, id: usize, tags: Tags) {
+        let state = &mut *self.state.lock();
+        state.by_tag.remove(&state.watchers[id].tags, id);
+        state.by_tag.insert(&tags, id);
+        state.watchers[id].tags = tags;
+    }
+
+    pub(super) fn remove(&self, id: usize) {
+        let mut state = self.state.lock();
+        let watcher = state.watchers.remove(id);
+        state.by_hash.remove(&(watcher.hash, id));
+        state.by_tag.remove(&watcher.tags, id);
+        self.count.fetch_sub(1, SeqCst);
+    }
+
+    #[inline]
+    pub(crate) fn tell(&self, hash: u32, news: News) {
+        if self.count.load(SeqCst) > 0 {
+            let state = self.state.lock();
+            for &(_, id) in state.by_hash.range((hash, 0)..=(hash, usize::MAX)) {
+                state.watchers[id].inbox.post(news);
+            }
+        }
+    }
+
+    pub(crate) fn selected<'a>(&self, selector: impl FnOnce() -> Cow<'a, Selector>) {
+        if self.count.load(SeqCst) > 0 {
+            let selector = selector();
+            let state = self.state.lock();
+            let all = || state.watchers.iter().map(|(id, _)| id).collect();
+            for id in state.by_tag.select(&selector).unwrap_or_else(all) {
+                state.watchers[id].inbox.post(News::INVALIDATED);
+            }
+            self.barrier_lowered.notify_waiters();
+        }
+    }
+}
