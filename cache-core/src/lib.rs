@@ -21,6 +21,7 @@
 //! | cache a function | `#[cached]` |
 //! | cache anything else | [`Cache`], [`CacheBuilder`], [`Entry`], [`Key`] |
 //! | invalidate | [`Cache::invalidate`], [`tagged`], [`Selection`] |
+//! | keep a key current | [`Cache::watch`], [`Triggers`] |
 //! | see what happens | [`Outcome`], [`Stats`], [`stats()`] |
 //! | test without sleeping | [`MockClock`], [`Sandbox`], [`TokioClock`] |
 //! | share between processes | [`Store`] |
@@ -35,6 +36,8 @@ mod group;
 mod key;
 mod life;
 mod memory;
+#[cfg(feature = "metrics")]
+mod metrics;
 mod outcome;
 mod policy;
 mod query;
@@ -52,6 +55,8 @@ pub use crate::cache::Cache;
 pub use crate::clock::{Clock, MockClock, Sleep, SystemClock, TokioClock};
 pub use crate::error::{ConfigError, StoreError};
 pub use crate::key::{Key, KeyBuilder};
+#[cfg(feature = "metrics")]
+pub use crate::metrics::publish_metrics;
 pub use crate::outcome::{Eviction, Lookup, Outcome};
 pub use crate::query::{CacheKey, CacheValue};
 pub use crate::read::{Entry, Loaded, Previous};
@@ -60,6 +65,7 @@ pub use crate::selection::{Selection, stats, tagged};
 pub use crate::stats::Stats;
 #[doc(no_inline)]
 pub use crate::store::Store;
+pub use crate::watch::{Triggers, Watch, WatchBuilder};
 
 /// The engine, for this project's other crates. It may change in any release.
 #[doc(hidden)]

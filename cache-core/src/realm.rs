@@ -25,13 +25,19 @@ pub(crate) struct Realm {
     pub(crate) stores: Mutex<Vec<Weak<dyn Store>>>,
     /// For caches built without a clock.
     pub(crate) time: TimeSource,
+    #[cfg(feature = "metrics")]
+    pub(crate) ledger: crate::metrics::Ledger,
     /// A sandbox's copies of statics, by the address of the original.
     copies: Mutex<HashMap<usize, Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Realm {
     pub(crate) fn current() -> Arc<Self> {
-        Self::sandbox().unwrap_or_else(|| Arc::clone(&PROCESS))
+        Self::sandbox().unwrap_or_else(Self::process)
+    }
+
+    pub(crate) fn process() -> Arc<Self> {
+        Arc::clone(&PROCESS)
     }
 
     /// The sandbox of the current runtime, if it has one.

@@ -80,6 +80,20 @@ impl Stats {
         self.counts[counter.index()]
     }
 
+    #[cfg(feature = "metrics")]
+    pub(crate) fn add(&mut self, other: &Self) {
+        for (own, others) in self.counts.iter_mut().zip(other.counts) {
+            *own = own.saturating_add(others);
+        }
+        self.size.entries += other.size.entries;
+        self.size.weight += other.size.weight;
+    }
+
+    #[cfg(feature = "metrics")]
+    pub(crate) fn zero(name: &str) -> Self {
+        Counters::default().snapshot(&name.into(), Size::default())
+    }
+
     /// The cache's name.
     pub fn name(&self) -> &str {
         &self.name

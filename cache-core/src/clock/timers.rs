@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::future::Future;
 use std::mem;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -53,7 +54,10 @@ impl Timers {
             let later = state.pending.split_off(&(reached, u64::MAX));
             mem::replace(&mut state.pending, later)
         };
-        due.into_values().for_each(Waker::wake);
+        for waker in due.into_values() {
+            // A waker can run users' code. Its panic has been reported, and must not stop time.
+            let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
+        }
     }
 
     /// Blocks until a timer may be due.

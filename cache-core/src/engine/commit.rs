@@ -5,6 +5,7 @@ use super::place::Refusal;
 use crate::clock::Time;
 use crate::flight::Ending;
 use crate::life::Life;
+use crate::outcome::Eviction;
 use crate::policy::Terms;
 use crate::query::{CacheKey, CacheValue};
 use crate::tags::Tags;
@@ -50,6 +51,20 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
         } else {
             self.commit(answer, true)
         }
+    }
+
+    /// Ends the load with the origin's word that the key has no value, so its old one goes.
+    pub async fn find_nothing(mut self) {
+        self.count(self.engine().time.now());
+        self.commit_to_store(None).await.ok();
+        let (engine, seat) = (self.engine(), &self.seat);
+        let flights = engine.flights[seat.address.shard].lock();
+        let outdated = seat.overlap(&flights, &Tags::NONE).invalidated
+            || flights[seat.ticket.flight].is_superseded(seat.ticket.load);
+        let is_key = |key: &K| *key == self.key;
+        let old = (!outdated).then(|| engine.take(seat.address, is_key, Eviction::Replaced));
+        drop(flights);
+        engine.dispose(old.flatten().into_iter().collect());
     }
 
     #[inline]
@@ -117,7 +132,7 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
         drop(flights);
 
         let stored = placed.is_stored();
-        let invalidated = overlap.invalidated || overlap.marked_stale;
+        let invalidated = overlap.unannounced;
         engine.watchers.tell(
             address.hash,
             News {

@@ -21,6 +21,10 @@ pub struct Held<V> {
 }
 
 impl<V> Held<V> {
+    pub(crate) fn store_hit(self) -> Lookup<V> {
+        Lookup::new(self.value, Outcome::StoreHit, self.standing.age)
+    }
+
     /// A fresh value is a hit, however the read came to look at it.
     pub(crate) fn served_as(self, if_stale: Outcome) -> Lookup<V> {
         let outcome = if self.standing.phase.is_fresh() {

@@ -65,6 +65,8 @@ pub struct Engine<K, V> {
     barriers: Arc<BarrierLog>,
     groups: Vec<Membership>,
     sweeper: Sweeper,
+    #[cfg(feature = "metrics")]
+    realm: Arc<Realm>,
 }
 
 impl<K: CacheKey, V: CacheValue> Engine<K, V> {
@@ -75,6 +77,8 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
         time: Option<TimeSource>,
         tier: Option<Tier<K, V>>,
     ) -> Arc<Self> {
+        #[cfg(feature = "metrics")]
+        crate::metrics::keep_publishing();
         let realm = Realm::current();
         let time = time.unwrap_or_else(|| realm.time.clone());
         let memory = Memory::new(bound, policy.windows);
@@ -99,6 +103,8 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
                 .map(|group| group.join(this.clone()))
                 .collect(),
             sweeper: Sweeper::new(this.clone()),
+            #[cfg(feature = "metrics")]
+            realm,
         })
     }
 }
@@ -147,5 +153,13 @@ impl<K, V> Engine<K, V> {
                 );
             }
         }
+    }
+}
+
+#[cfg(feature = "metrics")]
+impl<K, V> Drop for Engine<K, V> {
+    fn drop(&mut self) {
+        let stats = self.counters.snapshot(&self.name, Size::default());
+        self.realm.ledger.retire(&stats);
     }
 }

@@ -7,6 +7,7 @@
 //! - A store that fails is a miss. The error is counted and logged.
 
 use std::borrow::Cow;
+use std::mem;
 use std::sync::Arc;
 
 use super::commit::Answer;
@@ -15,6 +16,7 @@ use super::{Engine, Held, Load};
 use crate::error::StoreError;
 use crate::group::Member;
 use crate::life::Standing;
+use crate::outcome::Lookup;
 use crate::query::{CacheKey, CacheValue};
 use crate::stats::Counter;
 use crate::store::{Acquire, Acquired, Digest, Lease, Record, Tier, Unsealed, WallOffset};
@@ -150,6 +152,27 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
         self.engine().has_store() && matches!(self.in_store, InStore::Unasked { .. })
     }
 
+    /// [`consult`](Self::consult)s until the load has its answer, `Err`, or has to call the origin.
+    #[inline]
+    pub(crate) async fn ask_store(
+        mut self,
+        usable: impl Fn(&V, &Standing) -> bool + Copy,
+    ) -> Result<Self, Lookup<V>> {
+        while self.must_consult() {
+            self = match Box::pin(self.consult(usable)).await {
+                Consulted::Found(held) => return Err(held.store_hit()),
+                Consulted::Restored(load) | Consulted::Lead(load) => load,
+            };
+        }
+        Ok(self)
+    }
+
+    /// Whoever holds several leases takes them in this order, so that two processes never wait for
+    /// each other.
+    pub(crate) fn lease_order(&self) -> Option<Digest> {
+        self.engine().tier.as_ref()?.key_digest(&self.key).ok()
+    }
+
     /// Asks the store for a value that `usable` accepts, or else for the right to write one. A load
     /// that leads waits for other processes' loads; one that was merely begun does not.
     pub async fn consult(mut self, usable: impl Fn(&V, &Standing) -> bool) -> Consulted<K, V> {
@@ -263,23 +286,36 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
             answer.life.mark_stale(answer.now);
         }
         let mut written = Ok(false);
-        if let (Some(tier), InStore::Asked(lease)) = (&engine.tier, &mut self.in_store)
-            && let Some(lease) = lease.take().filter(|_| !overlap.invalidated)
-        {
+        if let Some(tier) = engine.tier.as_ref().filter(|_| !overlap.invalidated) {
             let tags = self.seat.tags.clone().union(&answer.tags);
             let value = (!answer.memory_only).then_some(&answer.value);
-            let sealed = tier.seal(value, &answer.life, &tags, &engine.time);
             // With no record to put in its place, the old one still has to go.
-            let (record, encoded) = match sealed {
-                Ok(record) => (record, Ok(true)),
-                Err(error) => (None, Err(error)),
+            let (record, encoded) = match tier.seal(value, &answer.life, &tags, &engine.time) {
+                Ok(record) => (record, Ok(())),
+                Err(error) => (
+                    None,
+                    Err(error).inspect_err(|error| engine.store_failed(error)),
+                ),
             };
-            let committed = tier.backing.store.commit(lease, record).await;
-            written = encoded
-                .and(committed)
-                .inspect_err(|error| engine.store_failed(error));
+            written = encoded.and(self.commit_to_store(record).await);
         }
         let stored = self.commit(answer, matches!(written, Ok(true)));
         written.map(|_| stored)
+    }
+
+    /// Spends the lease, if there is one.
+    pub(super) async fn commit_to_store(
+        &mut self,
+        record: Option<Record>,
+    ) -> Result<bool, StoreError> {
+        let engine = &self.seat.engine;
+        let (Some(tier), InStore::Asked(Some(lease))) = (
+            &engine.tier,
+            mem::replace(&mut self.in_store, InStore::Asked(None)),
+        ) else {
+            return Ok(false);
+        };
+        let committed = tier.backing.store.commit(lease, record).await;
+        committed.inspect_err(|error| engine.store_failed(error))
     }
 }

@@ -37,7 +37,7 @@ pub(crate) struct Address {
     pub(crate) hash: u32,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Size {
     pub(crate) entries: u64,
     pub(crate) weight: u64,

@@ -5,6 +5,7 @@ use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::task::JoinError;
 use tracing::{Instrument, Span};
 
 use super::{ErrorRules, Loaded};
@@ -65,7 +66,7 @@ impl<K: CacheKey, V: CacheValue> Duty<K, V> {
                 break stale;
             }
             load = match Box::pin(load.consult(is_fresh)).await {
-                Consulted::Found(held) => return Ok(engine.counted(store_hit(held))),
+                Consulted::Found(held) => return Ok(engine.counted(held.store_hit())),
                 Consulted::Restored(load) | Consulted::Lead(load) => load,
             };
         };
@@ -80,19 +81,15 @@ impl<K: CacheKey, V: CacheValue> Duty<K, V> {
         }
 
         let mut timer = engine.time.timer(patience);
-        let joined = loop {
-            if let Some(joined) = before(timer.take(), &mut task).await {
-                break joined;
+        let result = loop {
+            if let Some(result) = before(timer.take(), &mut task).await {
+                break joined(result);
             }
             let meanwhile = |key: &K| engine.serve_meanwhile(&ByRef(key), Phase::StaleIfError);
             if let Some(found) = key.as_ref().and_then(meanwhile) {
                 return Ok(found);
             }
         };
-        let result = joined.unwrap_or_else(|error| match error.try_into_panic() {
-            Ok(panic) => resume_unwind(panic),
-            Err(_) => panic!("the runtime shut down during a detached load"),
-        });
         engine.record(result.as_ref().map_or(Outcome::Miss, |found| found.outcome));
         result
     }
@@ -111,13 +108,13 @@ impl<K: CacheKey, V: CacheValue> Duty<K, V> {
         let mut load = self.load;
         let counter = counts_read.then(|| Arc::clone(load.engine()));
         let count = |outcome: Outcome| counter.iter().for_each(|engine| engine.record(outcome));
-        while load.must_consult() {
-            load = match Box::pin(load.consult(is_fresh)).await {
-                Consulted::Found(held) => {
-                    count(Outcome::StoreHit);
-                    return Ok(store_hit(held));
+        if load.must_consult() {
+            load = match load.ask_store(is_fresh).await {
+                Ok(load) => load,
+                Err(found) => {
+                    count(found.outcome);
+                    return Ok(found);
                 }
-                Consulted::Restored(load) | Consulted::Lead(load) => load,
             };
         }
         let span = span_of(&load);
@@ -147,8 +144,12 @@ pub(super) fn is_fresh<V>(_: &V, standing: &Standing) -> bool {
     standing.phase == Phase::Fresh
 }
 
-pub(super) fn store_hit<V>(held: Held<V>) -> Lookup<V> {
-    Lookup::new(held.value, Outcome::StoreHit, held.standing.age)
+/// The result of a detached load. Its panic goes on in the reader that started it.
+pub(crate) fn joined<T>(result: Result<T, JoinError>) -> T {
+    result.unwrap_or_else(|error| match error.try_into_panic() {
+        Ok(panic) => resume_unwind(panic),
+        Err(_) => panic!("the runtime shut down during a detached load"),
+    })
 }
 
 #[inline]

@@ -6,11 +6,13 @@
 mod duty;
 mod entry;
 mod errors;
+mod many;
 mod revalidate;
 
 use std::sync::Arc;
 
 pub use self::duty::Duty;
+pub(crate) use self::duty::joined;
 pub use self::entry::Entry;
 pub use self::errors::{ErrorRules, Sharing};
 pub use self::revalidate::{Loaded, Previous};

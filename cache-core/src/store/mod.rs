@@ -14,6 +14,8 @@
 mod backing;
 #[cfg(feature = "serde")]
 mod codec;
+#[cfg(feature = "contract")]
+pub mod contract;
 mod digest;
 mod envelope;
 mod errands;

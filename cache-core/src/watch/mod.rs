@@ -1,5 +1,12 @@
-//! Keeping a key current.
+//! Keeping a key current for a screen, a config reader or an event feed.
 
+mod builder;
+mod stream;
+mod task;
+mod triggers;
 mod watchers;
 
+pub use self::builder::WatchBuilder;
+pub use self::stream::Watch;
+pub use self::triggers::Triggers;
 pub(crate) use self::watchers::{News, Watchers};

@@ -7,8 +7,8 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use parking_lot::Mutex;
 use slab::Slab;
@@ -36,6 +36,7 @@ impl News {
 pub(super) struct Inbox {
     news: Mutex<News>,
     arrived: Notify,
+    invalidations: AtomicU64,
 }
 
 impl Inbox {
@@ -43,12 +44,21 @@ impl Inbox {
         let mut unread = self.news.lock();
         unread.stored |= news.stored;
         unread.invalidated |= news.invalidated;
+        self.invalidations
+            .fetch_add(news.invalidated.into(), SeqCst);
         drop(unread);
         self.arrived.notify_one();
     }
 
-    pub(super) fn take(&self) -> News {
-        mem::take(&mut self.news.lock())
+    /// A value read at a lower count than the present one may have been invalidated.
+    pub(super) fn invalidations(&self) -> u64 {
+        self.invalidations.load(SeqCst)
+    }
+
+    /// Also gives the count of invalidations that the news includes.
+    pub(super) fn take(&self) -> (News, u64) {
+        let mut unread = self.news.lock();
+        (mem::take(&mut *unread), self.invalidations())
     }
 
     /// Completes when there is unread news that `matters`, and leaves it unread.

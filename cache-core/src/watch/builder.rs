@@ -1,0 +1,118 @@
+use std::fmt;
+use std::future::Future;
+use std::time::Duration;
+
+use super::task::Task;
+use super::{Triggers, Watch};
+use crate::cache::Cache;
+use crate::query::{CacheKey, CacheValue};
+
+/// A shorter interval would only spin.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
+
+/// Configures a [`Watch`], from [`Cache::watch`].
+#[must_use = "a watch does nothing until it is started"]
+pub struct WatchBuilder<K, V, L> {
+    cache: Cache<K, V>,
+    key: K,
+    load: L,
+    options: Options,
+}
+
+pub(super) struct Options {
+    pub(super) triggers: Triggers,
+    pub(super) interval: Duration,
+    pub(super) on_focus: bool,
+    pub(super) on_reconnect: bool,
+    pub(super) on_invalidation: bool,
+}
+
+impl<K: CacheKey, V: CacheValue> Cache<K, V> {
+    /// Keeps `key` current, and streams its values. The watch and the key's readers share loads.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// # use cache_core::{Cache, Triggers};
+    /// # async fn list() -> std::io::Result<Vec<String>> { Ok(vec![]) }
+    /// # async fn show(stations: Cache<(), Vec<String>>) {
+    /// let triggers = Triggers::new();
+    /// let mut watch = stations.watch((), list).triggers(&triggers).every(Duration::from_secs(10)).start();
+    /// while let Some(Ok(found)) = watch.next().await {
+    ///     println!("{} stations", found.value.len());
+    /// }
+    /// # }
+    /// ```
+    pub fn watch<L, F, E>(&self, key: K, load: L) -> WatchBuilder<K, V, L>
+    where
+        L: FnMut() -> F + Send + 'static,
+        F: Future<Output = Result<V, E>> + Send + 'static,
+    {
+        let options = Options {
+            triggers: Triggers::new(),
+            interval: Duration::MAX,
+            on_focus: true,
+            on_reconnect: true,
+            on_invalidation: true,
+        };
+        WatchBuilder {
+            cache: self.clone(),
+            key,
+            load,
+            options,
+        }
+    }
+}
+
+impl<K: CacheKey, V: CacheValue, L> WatchBuilder<K, V, L> {
+    /// Refetches on focus and on reconnect if the value is no longer fresh.
+    pub fn triggers(mut self, triggers: &Triggers) -> Self {
+        self.options.triggers = triggers.clone();
+        self
+    }
+
+    /// Refetches this long after each value or error, even if fresh, except while hidden or offline.
+    pub fn every(mut self, interval: Duration) -> Self {
+        self.options.interval = interval.max(SHORTEST_INTERVAL);
+        self
+    }
+
+    /// Whether a focus refetches a value that is not fresh. On by default.
+    pub fn refetch_on_focus(mut self, on: bool) -> Self {
+        self.options.on_focus = on;
+        self
+    }
+
+    /// Whether a reconnect refetches a value that is not fresh. On by default.
+    pub fn refetch_on_reconnect(mut self, on: bool) -> Self {
+        self.options.on_reconnect = on;
+        self
+    }
+
+    /// Whether the key reloads at once when it is invalidated or marked stale. On by default.
+    pub fn refetch_on_invalidation(mut self, on: bool) -> Self {
+        self.options.on_invalidation = on;
+        self
+    }
+
+    /// Starts a task that loads the key now, unless it is fresh, and then at each trigger.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn start<F, E>(self) -> Watch<V, E>
+    where
+        L: FnMut() -> F + Send + 'static,
+        F: Future<Output = Result<V, E>> + Send + 'static,
+        E: Send + 'static,
+    {
+        Task::start(self.cache.engine, self.key, self.load, self.options)
+    }
+}
+
+impl<K, V, L> fmt::Debug for WatchBuilder<K, V, L> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WatchBuilder")
+            .field("cache", &self.cache)
+            .finish_non_exhaustive()
+    }
+}
