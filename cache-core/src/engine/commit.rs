@@ -42,6 +42,14 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
         self.commit(answer, may_keep)
     }
 
+    /// [`store`](Self::store) for bookkeeping that cost no call to the origin, and is no load in
+    /// the stats.
+    pub fn store_uncounted(self, value: V, terms: Terms) -> bool {
+        let answer = self.decide(value, terms, false);
+        let may_keep = !self.engine().has_store();
+        self.commit(answer, may_keep)
+    }
+
     /// [`store`](Self::store), or [`renew`](Self::renew) if `renewed`, through the cache's store if
     /// it has one. The load must have [consulted](Self::consult) it.
     pub async fn save(self, value: V, terms: Terms, renewed: bool) -> bool {

@@ -178,6 +178,12 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
         Some(held)
     }
 
+    /// Whether an invalidation of its key or its tags has overlapped this load so far.
+    pub fn is_invalidated(&self) -> bool {
+        let flights = self.seat.engine.flights[self.seat.address.shard].lock();
+        self.seat.overlap(&flights, &Tags::NONE).invalidated
+    }
+
     /// Lets every waiter go, as [`Woken::Released`](super::Woken). The load can still be stored.
     pub fn release(&self) {
         self.end_hold(Time::DAWN).with(Some(Ending::Released));
