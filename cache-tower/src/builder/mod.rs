@@ -1,0 +1,217 @@
+//! Configuring a layer: its mode, lifetimes and limits. The options for keys are in `keys`.
+
+mod keys;
+
+use std::fmt;
+use std::time::Duration;
+
+use cache_core::{Cache, Clock, ConfigError};
+
+use crate::config::Config;
+use crate::entry::Entry;
+use crate::key::Key;
+use crate::layer::CacheLayer;
+use crate::rules::fields;
+
+const DEFAULT_MAX_BUFFERED: usize = 32 << 20;
+
+/// Builds a [`CacheLayer`].
+#[must_use]
+pub struct Builder {
+    pub(crate) config: Config,
+    cache: cache_core::CacheBuilder<Key, Entry>,
+    max_buffered: Option<usize>,
+    /// The first mistake, reported by `try_build`.
+    error: Option<ConfigError>,
+}
+
+impl Builder {
+    pub(crate) fn new() -> Self {
+        Self {
+            config: Config::default(),
+            cache: Cache::builder(),
+            max_buffered: None,
+            error: None,
+        }
+    }
+
+    /// Names the layer in `Cache-Status`, stats and logs. The default is `cache-tower`.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.config.name = name.into();
+        let name = self.config.name.as_bytes();
+        let is_token = name.first().is_some_and(u8::is_ascii_alphabetic) && fields::is_token(name);
+        self.require(
+            is_token,
+            "name",
+            "must be a letter followed by letters, digits, `-`, `_` or `.`",
+        )
+    }
+
+    /// Makes this the cache of one user, as a browser's is: credentials and `private` do not
+    /// prevent storing, and `s-maxage` is ignored. Never use it in a server.
+    pub fn private(mut self) -> Self {
+        self.config.policy.private = true;
+        self
+    }
+
+    /// Follows RFC 9111 without the extra caution, as a proxy should.
+    ///
+    /// Only `Authorization` is a credential, and `Set-Cookie` is stored. Freshness may be guessed
+    /// from `Last-Modified`, stale responses are served while the origin is unreachable,
+    /// `CDN-Cache-Control` is obeyed, the query is not sorted, and no `ETag` is generated.
+    pub fn rfc9111(mut self) -> Self {
+        self.config.policy.rfc9111 = true;
+        self.config.query.sort = false;
+        self
+    }
+
+    /// The lifetime of a 2xx response that states none. It never applies to a request with
+    /// credentials, except in a [`partition`](Self::partition) or a [`private`](Self::private) cache.
+    pub fn default_ttl(mut self, ttl: Duration) -> Self {
+        self.config.policy.default_ttl = Some(ttl);
+        self
+    }
+
+    /// As [`default_ttl`](Self::default_ttl), for 404, 410 and gRPC's `NOT_FOUND`. These are never
+    /// served stale.
+    pub fn negative_ttl(mut self, ttl: Duration) -> Self {
+        self.config.policy.negative_ttl = Some(ttl);
+        self
+    }
+
+    /// For this long after its lifetime, a response is served at once and refreshed in the
+    /// background. The response's own directives come first.
+    pub fn stale_while_revalidate(mut self, window: Duration) -> Self {
+        self.config.policy.stale_while_revalidate = window;
+        self
+    }
+
+    /// For this long after its lifetime, a response stands in for a failed call or a 500, 502, 503
+    /// or 504. The response's own directives come first.
+    pub fn stale_if_error(mut self, window: Duration) -> Self {
+        self.config.policy.stale_if_error = window;
+        self
+    }
+
+    /// How long an expired response with a validator is kept. The default is an hour.
+    pub fn keep_for_revalidation(mut self, time: Duration) -> Self {
+        self.config.policy.keep_for_revalidation = time;
+        self
+    }
+
+    /// Drops a body this long after it was fetched, whatever its headers say and however often it
+    /// was revalidated.
+    pub fn max_retention(mut self, time: Duration) -> Self {
+        self.cache = self.cache.max_retention(time);
+        self
+    }
+
+    /// How long requests wait for another's response headers before one of them tries too. The
+    /// default is 30 seconds.
+    pub fn takeover_after(mut self, time: Duration) -> Self {
+        self.cache = self.cache.takeover_after(time);
+        self
+    }
+
+    /// Ignores `Cache-Control` and `Pragma` in requests, so that clients cannot force a call to
+    /// the inner service.
+    pub fn ignore_request_directives(mut self) -> Self {
+        self.config.policy.ignore_request_directives = true;
+        self
+    }
+
+    /// Bounds the memory of all entries. The default is 128 MiB.
+    pub fn max_bytes(mut self, bytes: usize) -> Self {
+        self.config.max_bytes = bytes;
+        self.require(bytes > 0, "max_bytes", "must not be zero")
+    }
+
+    /// Larger bodies stream through unstored. The default is 8 MiB.
+    pub fn max_body(mut self, bytes: usize) -> Self {
+        self.config.max_body = bytes;
+        self
+    }
+
+    /// Bounds the copies of all bodies that are still streaming. The default is 32 MiB, or
+    /// [`max_body`](Self::max_body) if that is more.
+    pub fn max_buffered(mut self, bytes: usize) -> Self {
+        self.max_buffered = Some(bytes);
+        self
+    }
+
+    /// How many variants `Vary` may select among, for one URL in one partition. The default is 32.
+    pub fn max_variants(mut self, count: usize) -> Self {
+        self.config.max_variants = count;
+        self.require(count > 0, "max_variants", "must not be zero")
+    }
+
+    /// The version of the entries. Layers with different versions never read each other's.
+    pub fn version(mut self, version: u32) -> Self {
+        self.cache = self.cache.version(version);
+        self
+    }
+
+    /// The source of time, such as a [`MockClock`](cache_core::MockClock).
+    pub fn clock(mut self, clock: impl Clock) -> Self {
+        self.cache = self.cache.clock(clock);
+        self
+    }
+
+    /// Builds the layer.
+    ///
+    /// # Panics
+    ///
+    /// If [`try_build`](Self::try_build) would fail.
+    #[track_caller]
+    pub fn build(self) -> CacheLayer {
+        match self.try_build() {
+            Ok(layer) => layer,
+            Err(error) => panic!("{error}"),
+        }
+    }
+
+    /// Builds the layer.
+    ///
+    /// # Errors
+    ///
+    /// Names the first option that cannot work.
+    pub fn try_build(self) -> Result<CacheLayer, ConfigError> {
+        let Self {
+            mut config,
+            cache,
+            max_buffered,
+            error,
+        } = self;
+        error.map_or(Ok(()), Err)?;
+        config.max_body = config.max_body.min(config.max_bytes);
+        let max_buffered = max_buffered.unwrap_or(DEFAULT_MAX_BUFFERED.max(config.max_body));
+        let cache = cache
+            .name(&config.name)
+            .weigher(config.max_bytes as u64, |key: &Key, entry: &Entry| {
+                entry.weight(key)
+            })
+            .tags(Key::tags)
+            .try_build()?;
+        Ok(CacheLayer::from_parts(config, cache, max_buffered))
+    }
+
+    pub(crate) fn require(
+        mut self,
+        holds: bool,
+        option: &'static str,
+        problem: impl Into<String>,
+    ) -> Self {
+        if !holds && self.error.is_none() {
+            self.error = Some(ConfigError::new(option, problem));
+        }
+        self
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("name", &self.config.name)
+            .finish_non_exhaustive()
+    }
+}

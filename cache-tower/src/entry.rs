@@ -1,0 +1,147 @@
+//! What is stored: plain data, with everything that a hit needs already parsed.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use http::header::{CONTENT_LENGTH, DATE, ETAG, LAST_MODIFIED};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+
+use crate::key::Key;
+use crate::rules::storable::Reuse;
+use crate::rules::vary::Selector;
+use crate::rules::{conditional, fields, update};
+use crate::tags::Tags;
+
+/// Roughly what an entry and its place in the indexes take, apart from its contents.
+const ENTRY_OVERHEAD: usize = 512;
+const FIELD_OVERHEAD: usize = 128;
+
+#[derive(Clone)]
+pub(crate) enum Entry {
+    Response(Arc<Stored>),
+    /// Stands under the primary key of a response that varies.
+    Variants(Arc<Variants>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Stored {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    pub trailers: Option<HeaderMap>,
+    pub reuse: Reuse,
+    pub tags: Option<Tags>,
+    /// What `If-Modified-Since` is compared with.
+    pub modified: Option<SystemTime>,
+    /// The `ETag` was made here, and means nothing to the origin.
+    pub own_etag: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Variants {
+    pub names: Vec<HeaderName>,
+    pub listed: Vec<Variant>,
+    /// How long this list is kept: until the last of its variants ends.
+    pub life: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Variant {
+    pub selector: Selector,
+    /// Also selects it: see [`crate::rules::vary::offered_language`].
+    pub language: Option<Selector>,
+}
+
+impl Entry {
+    pub fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Response(a), Self::Response(b)) => Arc::ptr_eq(a, b),
+            (Self::Variants(a), Self::Variants(b)) => Arc::ptr_eq(a, b),
+            _ => false,
+        }
+    }
+
+    pub fn weight(&self, key: &Key) -> usize {
+        let contents = match self {
+            Self::Response(stored) => {
+                let fields = stored
+                    .headers
+                    .iter()
+                    .chain(stored.trailers.iter().flatten());
+                let fields = fields.map(|(name, value)| name.as_str().len() + value.len());
+                let tags = stored.tags.iter().flat_map(Tags::iter).map(str::len);
+                stored.body.len()
+                    + fields
+                        .chain(tags)
+                        .map(|n| n + FIELD_OVERHEAD)
+                        .sum::<usize>()
+            }
+            Self::Variants(variants) => {
+                let names = variants
+                    .names
+                    .iter()
+                    .map(|name| name.as_str().len() + FIELD_OVERHEAD);
+                names.sum::<usize>() + size_of_val(&*variants.listed)
+            }
+        };
+        // The URL is held again in two tags.
+        ENTRY_OVERHEAD + 3 * key.primary.len() + contents
+    }
+}
+
+impl Stored {
+    /// A response whose body is yet to come.
+    pub fn new(status: StatusCode, headers: HeaderMap, tags: Option<Tags>) -> Self {
+        Self {
+            status,
+            modified: modified(&headers),
+            headers,
+            body: Bytes::new(),
+            trailers: None,
+            reuse: Reuse::default(),
+            tags,
+            own_etag: false,
+        }
+    }
+
+    pub fn set_body(&mut self, body: Bytes, trailers: Option<HeaderMap>) {
+        // A HEAD is told the length. With trailers HTTP/1.1 has to send chunks instead.
+        if trailers.is_none() && !body.is_empty() {
+            self.headers.insert(CONTENT_LENGTH, body.len().into());
+        }
+        (self.body, self.trailers) = (body, trailers);
+    }
+
+    pub fn ensure_etag(&mut self) {
+        if self.status == StatusCode::OK && !self.headers.contains_key(ETAG) {
+            self.headers
+                .insert(ETAG, conditional::generate_etag(&self.body));
+            self.own_etag = true;
+        }
+    }
+
+    /// Takes on the headers of a 304.
+    pub fn freshen(&mut self, response: &HeaderMap, arrived: SystemTime) {
+        if self.own_etag && response.contains_key(ETAG) {
+            self.headers.remove(ETAG);
+            self.own_etag = false;
+        }
+        update::freshen(&mut self.headers, response, arrived);
+        self.modified = modified(&self.headers);
+    }
+
+    /// The `ETag` and `Last-Modified` that the origin sent.
+    pub fn validators(&self) -> (Option<&HeaderValue>, Option<&HeaderValue>) {
+        let etag = self.headers.get(ETAG).filter(|_| !self.own_etag);
+        let last_modified = self.headers.get(LAST_MODIFIED);
+        (
+            etag,
+            last_modified.filter(|date| fields::parse_date(date).is_some()),
+        )
+    }
+}
+
+fn modified(headers: &HeaderMap) -> Option<SystemTime> {
+    fields::date(headers, LAST_MODIFIED).or_else(|| fields::date(headers, DATE))
+}

@@ -1,0 +1,201 @@
+//! Deciding what becomes of the origin's response, as soon as its headers are here.
+
+use std::task::{Context, Waker};
+use std::time::Duration;
+
+use cache_core::Outcome;
+use http::header::ETAG;
+use http::response::Parts;
+use http::{Extensions, HeaderMap, Response, StatusCode};
+use http_body::Body;
+
+use super::candidate::Claimed;
+use super::forward::Settled;
+use super::{Candidate, Exchange, Kind};
+use crate::body::{ReadAhead, Recorder, ResponseBody};
+use crate::entry::{Stored, Variant};
+use crate::reason::Reason;
+use crate::reply;
+use crate::rules::freshness::Arrival;
+use crate::rules::storable::{self, Verdict};
+use crate::rules::{conditional, fields, update, vary};
+use crate::shelf::Load;
+use crate::status::Status;
+use crate::tags::Tags;
+
+/// How long waiters depend on the first client's appetite for the body.
+const PATIENCE_WITH_BODY: Duration = Duration::from_secs(1);
+
+/// Marks a response that the inner service fetched from another URL than the key's.
+#[derive(Clone, Copy)]
+pub(crate) struct Redirected;
+
+impl Exchange {
+    /// Passes a full response on, and stores it if it may be.
+    pub fn accept<R: Body>(
+        &self,
+        previous: Option<&Stored>,
+        response: Response<R>,
+        load: Load,
+        arrival: Arrival,
+        status: Status,
+    ) -> Settled<R> {
+        let (mut head, body) = response.into_parts();
+        let claimed = self.claimed(load);
+        let exact = body.size_hint().exact();
+        let length = exact.or(fields::content_length(&head.headers));
+        let judged = match self.ask.kind {
+            Kind::Head => Err(Reason::Head),
+            _ => self.judge(head.status, &head.headers, &head.extensions, arrival),
+        };
+        let fits = length.unwrap_or(body.size_hint().lower()) <= self.shared.config.max_body as u64;
+        let judged = judged.and_then(|judged| fits.then_some(judged).ok_or(Reason::TooLarge));
+        let (verdict, variant) = match judged {
+            Ok(judged) => judged,
+            Err(reason) => {
+                let overruled = previous.is_some_and(|previous| self.overrules(&head, previous));
+                let stored = Some(Err(claimed.refuse(reason, overruled)));
+                let response = Response::from_parts(head, ResponseBody::passing(body));
+                return (response, Status { stored, ..status });
+            }
+        };
+
+        let headers = update::to_store(&head.headers, arrival.at);
+        let stored = Stored::new(head.status, headers, head.extensions.get().cloned());
+        let candidate = Candidate::new(claimed, self.ask.kind, stored, verdict, variant);
+        let mut body = ReadAhead::new(body);
+        if exact.is_some() {
+            // Takes what is there already, and waits for nothing.
+            let _ = body.poll_fill(
+                &mut Context::from_waker(Waker::noop()),
+                candidate.max_body(),
+            );
+        }
+        match body.into_whole() {
+            Ok((data, trailers)) => {
+                let (whole, stored) = candidate.store(data, trailers.as_ref());
+                if whole.own_etag {
+                    head.headers.insert(ETAG, whole.headers[ETAG].clone());
+                }
+                let head = Response::from_parts(head, ());
+                let response = reply::complete(head, &whole, &self.ask, &self.headers);
+                (
+                    response,
+                    Status {
+                        stored: Some(stored),
+                        ..status
+                    },
+                )
+            }
+            Err(body) => {
+                let (recorder, stored) = if self.shared.budget.has(length.unwrap_or(1)) {
+                    if !self.background {
+                        candidate.release_after(PATIENCE_WITH_BODY);
+                    }
+                    (Recorder::new(Some(candidate)), None)
+                } else {
+                    (
+                        Recorder::new(None),
+                        Some(Err(candidate.refuse(Reason::BufferFull))),
+                    )
+                };
+                let response = Response::from_parts(head, ResponseBody::recording(body, recorder));
+                (response, Status { stored, ..status })
+            }
+        }
+    }
+
+    /// Answers from `previous`, which a 304 has confirmed. The new headers are judged afresh.
+    pub(super) fn renew<R: Body>(
+        &self,
+        previous: &Stored,
+        head: Parts,
+        load: Load,
+        arrival: Arrival,
+        status: Status,
+    ) -> Settled<R> {
+        let claimed = self.claimed(load);
+        let (etag, last_modified) = previous.validators();
+        let mut fresh = previous.clone();
+        let judged = if conditional::describes(&head.headers, etag, last_modified) {
+            fresh.freshen(&head.headers, arrival.at);
+            fresh.tags = Tags::union(previous.tags.as_ref(), head.extensions.get());
+            self.judge(fresh.status, &fresh.headers, &head.extensions, arrival)
+        } else {
+            Err(Reason::ValidatorMismatch)
+        };
+
+        let age = judged
+            .as_ref()
+            .map_or(Duration::ZERO, |(verdict, _)| verdict.age);
+        let mut response = reply::from_store(&fresh, age, &self.ask, &self.headers);
+        let own = std::mem::replace(response.extensions_mut(), head.extensions);
+        response.extensions_mut().extend(own);
+        let stored = match judged {
+            Ok((verdict, variant)) => {
+                Candidate::new(claimed, self.ask.kind, fresh, verdict, variant).renew()
+            }
+            Err(reason) => Err(claimed.refuse(reason, true)),
+        };
+        (
+            response,
+            Status {
+                outcome: Outcome::Revalidated,
+                stored: Some(stored),
+                ..status
+            },
+        )
+    }
+
+    fn claimed(&self, load: Load) -> Claimed {
+        Claimed {
+            shared: self.shared.clone(),
+            load,
+            fingerprint: self.fingerprint(),
+        }
+    }
+
+    fn judge(
+        &self,
+        status: StatusCode,
+        headers: &HeaderMap,
+        extensions: &Extensions,
+        arrival: Arrival,
+    ) -> Result<(Verdict, Option<Variant>), Reason> {
+        let config = &self.shared.config;
+        let (policy, audience) = (&config.policy, self.ask.audience);
+        let verdict = match self.ask.kind {
+            _ if extensions.get::<Redirected>().is_some() => return Err(Reason::Redirected),
+            #[cfg(feature = "tonic")]
+            Kind::Grpc(ttl) => crate::rules::grpc::judge(policy, audience, ttl, status, headers)?,
+            _ => storable::judge(policy, audience, status, headers, arrival)?,
+        };
+        if verdict.vary.is_empty() {
+            return Ok((verdict, None));
+        }
+        let variant = Variant {
+            selector: vary::selector(policy, &verdict.vary, &self.headers),
+            language: vary::offered_language(policy, &verdict.vary, &self.headers, headers),
+        };
+        self.shared
+            .shelf
+            .with_room(&self.key, &verdict.vary, variant, config.max_variants)?;
+        Ok((verdict, Some(variant)))
+    }
+
+    /// Whether a response that is not stored shows that `previous` is no longer the answer.
+    fn overrules(&self, head: &Parts, previous: &Stored) -> bool {
+        let (etag, last_modified) = previous.validators();
+        let changed = || !conditional::describes(&head.headers, etag, last_modified);
+        match head.status.as_u16() {
+            206 => changed(),
+            200 if self.ask.kind == Kind::Head => {
+                let length = fields::content_length(&head.headers);
+                changed() || length.is_some_and(|length| length != previous.body.len() as u64)
+            }
+            // These say something about the request or the server, and not about the resource.
+            304 | 405 | 408 | 412 | 416 | 417 | 429 | 431 | 500.. => false,
+            _ => true,
+        }
+    }
+}

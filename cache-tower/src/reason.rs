@@ -1,0 +1,86 @@
+//! Every reason for not storing a response.
+
+/// Why a response was not stored. The manual explains each name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reason {
+    // Known from the request.
+    Predicate,
+    Method,
+    Upgrade,
+    RequestBody,
+    RequestNoStore,
+    Precondition,
+    KeyTooLong,
+    OnlyIfCached,
+    Head,
+    // Known from the response's headers.
+    Credentials,
+    NoStore,
+    Private,
+    SetCookie,
+    NoFreshness,
+    Expired,
+    Status,
+    Partial,
+    VaryStar,
+    Malformed,
+    EventStream,
+    Redirected,
+    ValidatorMismatch,
+    TooManyVariants,
+    // Perhaps not known until the body has ended.
+    TooLarge,
+    BufferFull,
+    Incomplete,
+    Invalidated,
+    #[cfg(feature = "tonic")]
+    GrpcStatus,
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Predicate => "bypass-predicate",
+            Self::Method => "method",
+            Self::Upgrade => "upgrade",
+            Self::RequestBody => "request-body",
+            Self::RequestNoStore => "request-no-store",
+            Self::Precondition => "precondition",
+            Self::KeyTooLong => "key-too-long",
+            Self::OnlyIfCached => "only-if-cached",
+            Self::Head => "head",
+            Self::Credentials => "credentials",
+            Self::NoStore => "no-store",
+            Self::Private => "private",
+            Self::SetCookie => "set-cookie",
+            Self::NoFreshness => "no-freshness",
+            Self::Expired => "expired",
+            Self::Status => "status",
+            Self::Partial => "partial",
+            Self::VaryStar => "vary-star",
+            Self::Malformed => "malformed-header",
+            Self::EventStream => "event-stream",
+            Self::Redirected => "redirected",
+            Self::ValidatorMismatch => "validator-mismatch",
+            Self::TooManyVariants => "too-many-variants",
+            Self::TooLarge => "too-large",
+            Self::BufferFull => "buffer-full",
+            Self::Incomplete => "incomplete",
+            Self::Invalidated => "invalidated",
+            #[cfg(feature = "tonic")]
+            Self::GrpcStatus => "grpc-status",
+        }
+    }
+
+    /// Whether the next response for the same key is likely to be refused too.
+    pub fn is_lasting(self) -> bool {
+        !matches!(
+            self,
+            Self::Head | Self::Partial | Self::Incomplete | Self::Invalidated
+        )
+    }
+
+    pub fn log(self, cache: &str) {
+        tracing::debug!(cache, reason = self.name(), "response not stored");
+    }
+}

@@ -1,0 +1,118 @@
+//! What a request's headers mean to a cache.
+
+use http::header::{
+    ACCEPT, AUTHORIZATION, CACHE_CONTROL, COOKIE, IF_MATCH, IF_MODIFIED_SINCE, IF_NONE_MATCH,
+    IF_UNMODIFIED_SINCE, PRAGMA, RANGE, UPGRADE,
+};
+use http::{HeaderMap, HeaderName};
+
+use super::directives::Directives;
+use super::{Audience, Policy, fields};
+use crate::reason::Reason;
+
+/// What a GET or HEAD asks of the cache.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Wants {
+    pub directives: Directives,
+    pub conditional: bool,
+    pub range: bool,
+}
+
+/// Reads the headers in one pass, since most requests have none of those that matter.
+pub(crate) fn wants(policy: &Policy, headers: &HeaderMap) -> Result<Wants, Reason> {
+    let mut wants = Wants::default();
+    let obeyed = !policy.ignore_request_directives;
+    for (name, value) in headers {
+        match *name {
+            UPGRADE => return Err(Reason::Upgrade),
+            // These are for the origin to evaluate (section 4.3.2).
+            IF_MATCH | IF_UNMODIFIED_SINCE => return Err(Reason::Precondition),
+            ACCEPT if fields::starts_with(value.as_bytes(), "text/event-stream") => {
+                return Err(Reason::EventStream);
+            }
+            IF_NONE_MATCH | IF_MODIFIED_SINCE => wants.conditional = true,
+            RANGE => wants.range = true,
+            CACHE_CONTROL if obeyed => wants.directives = Directives::parse(headers),
+            PRAGMA if obeyed && !headers.contains_key(CACHE_CONTROL) => {
+                wants.directives.no_cache |= fields::split(value.as_bytes())
+                    .any(|member| member.eq_ignore_ascii_case(b"no-cache"));
+            }
+            _ => {}
+        }
+    }
+    match wants.directives {
+        Directives { no_store: true, .. } => Err(Reason::RequestNoStore),
+        Directives {
+            malformed: true, ..
+        } => Err(Reason::Malformed),
+        _ => Ok(wants),
+    }
+}
+
+pub(crate) fn audience(policy: &Policy, headers: &HeaderMap, partitioned: bool) -> Audience {
+    if partitioned || policy.private {
+        return Audience::Owner;
+    }
+    let credentialed = if policy.rfc9111 {
+        let mut names = policy.credential_headers.iter();
+        headers.contains_key(AUTHORIZATION) || names.any(|name| headers.contains_key(name))
+    } else {
+        has_credentials(policy, headers)
+    };
+    if credentialed {
+        Audience::Credentialed
+    } else {
+        Audience::Anonymous
+    }
+}
+
+/// Whether any header might say who is asking.
+pub(crate) fn has_credentials(policy: &Policy, headers: &HeaderMap) -> bool {
+    let mut fields = headers.iter();
+    fields.any(|(name, value)| value.is_sensitive() || is_credential(policy, name))
+}
+
+pub(crate) fn is_credential(policy: &Policy, name: &HeaderName) -> bool {
+    const WORDS: [&[u8]; 6] = [
+        b"auth", b"token", b"api-key", b"api_key", b"apikey", b"session",
+    ];
+    let text = name.as_str().as_bytes();
+    let word_at = |at: usize| {
+        matches!(text[at], b'a' | b't' | b's') && WORDS.iter().any(|w| text[at..].starts_with(w))
+    };
+    name == COOKIE || (0..text.len()).any(word_at) || policy.credential_headers.contains(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::headers;
+
+    #[test]
+    fn the_standard_knows_only_authorization_as_a_credential() {
+        let standard = Policy {
+            rfc9111: true,
+            ..Policy::default()
+        };
+        for line in ["cookie: a", "X-Auth-User: a", "x-apikey: a", "x-session: a"] {
+            let of = |policy| audience(policy, &headers(line), false);
+            assert_eq!(of(&standard), Audience::Anonymous);
+            assert_eq!(
+                audience(&Policy::default(), &headers(line), false),
+                Audience::Credentialed
+            );
+        }
+        let bearer = headers("authorization: Bearer a");
+        assert_eq!(audience(&standard, &bearer, false), Audience::Credentialed);
+    }
+
+    #[test]
+    fn pragma_counts_only_without_cache_control() {
+        let no_cache = |lines| {
+            let wants = wants(&Policy::default(), &headers(lines));
+            wants.unwrap().directives.no_cache
+        };
+        assert!(no_cache("pragma: No-Cache"));
+        assert!(!no_cache("pragma: no-cache\ncache-control: max-age=9"));
+    }
+}

@@ -1,0 +1,105 @@
+//! Which header fields are stored, updated by a 304 and sent in one (sections 3.1 and 3.2).
+
+use std::time::SystemTime;
+
+use http::header::{
+    AGE, CONNECTION, CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LENGTH, CONTENT_RANGE,
+    CONTENT_TYPE, DATE, ETAG, TRAILER,
+};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use super::fields;
+
+/// Whether a field is about one connection or one proxy, and not about the response.
+fn is_hop_by_hop(name: &HeaderName, headers: &HeaderMap) -> bool {
+    let name = name.as_str();
+    matches!(
+        name,
+        "connection"
+            | "keep-alive"
+            | "proxy-authenticate"
+            | "proxy-authentication-info"
+            | "proxy-authorization"
+            | "proxy-connection"
+            | "te"
+            | "transfer-encoding"
+            | "upgrade"
+    ) || fields::members(headers, CONNECTION)
+        .any(|listed| listed.eq_ignore_ascii_case(name.as_bytes()))
+}
+
+/// Copies the fields that may be stored. A clone would pin the connection's whole read buffer.
+pub(crate) fn copy(headers: &HeaderMap) -> HeaderMap {
+    let kept = headers
+        .iter()
+        .filter(|(name, _)| !is_hop_by_hop(name, headers));
+    kept.map(|(name, value)| {
+        let mut copy = HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone());
+        copy.set_sensitive(value.is_sensitive());
+        (name.clone(), copy)
+    })
+    .collect()
+}
+
+/// The fields to store, dated if the origin left that out (RFC 9110 section 6.6.1).
+pub(crate) fn to_store(headers: &HeaderMap, arrived: SystemTime) -> HeaderMap {
+    let mut stored = copy(headers);
+    if !stored.contains_key(DATE) {
+        stored.extend(fields::format_date(arrived).map(|date| (DATE, date)));
+    }
+    stored
+}
+
+/// Updates the stored fields from a 304.
+pub(crate) fn freshen(stored: &mut HeaderMap, response: &HeaderMap, arrived: SystemTime) {
+    let mut update = to_store(response, arrived);
+    // These describe the stored bytes, which have not changed.
+    for name in [CONTENT_LENGTH, CONTENT_ENCODING, CONTENT_RANGE] {
+        update.remove(name);
+    }
+    if stored.contains_key(ETAG) {
+        update.remove(ETAG);
+    }
+    stored.remove(AGE);
+    stored.extend(update);
+}
+
+/// Leaves the fields that belong in a 304 (RFC 9110 section 15.4.5).
+pub(crate) fn strip_for_not_modified(headers: &mut HeaderMap) {
+    for name in [
+        CONTENT_LENGTH,
+        CONTENT_TYPE,
+        CONTENT_ENCODING,
+        CONTENT_LANGUAGE,
+        CONTENT_RANGE,
+        TRAILER,
+    ] {
+        headers.remove(name);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::UNIX_EPOCH;
+
+    use super::*;
+    use crate::rules::headers;
+
+    #[test]
+    fn connection_fields_are_not_stored() {
+        let received = headers("connection: close, X-Hop\nx-hop: 1\nte: a\nx: 1\nx: 2");
+        assert_eq!(copy(&received), headers("x: 1\nx: 2"));
+    }
+
+    #[test]
+    fn a_304_replaces_whole_fields_but_not_those_of_the_body() {
+        let mut stored = headers("a: 1\na: 2\nb: 1\nage: 9\ncontent-length: 5\ndate: old");
+        freshen(
+            &mut stored,
+            &headers("a: 3\na: 4\ncontent-length: 0"),
+            UNIX_EPOCH,
+        );
+        let expected = "a: 3\na: 4\nb: 1\ncontent-length: 5\ndate:Thu, 01 Jan 1970 00:00:00 GMT";
+        assert_eq!(stored, headers(expected));
+    }
+}

@@ -1,0 +1,195 @@
+//! When two URLs name the same thing (RFC 3986 sections 5 and 6).
+//!
+//! Nothing is percent-decoded: `%FF` and `%FE` are different bytes, and only the origin knows
+//! whether `%2F` is a slash.
+
+use std::borrow::Cow;
+
+use http::Uri;
+use smallvec::SmallVec;
+
+/// Query parameters that only tell an analytics service where a visitor came from.
+pub(crate) const TRACKING_PARAMS: [&str; 16] = [
+    "utm_*",
+    "gclid",
+    "gclsrc",
+    "dclid",
+    "gbraid",
+    "wbraid",
+    "gad_source",
+    "fbclid",
+    "igshid",
+    "msclkid",
+    "twclid",
+    "ttclid",
+    "yclid",
+    "mc_cid",
+    "mc_eid",
+    "_ga",
+];
+
+/// The host in lower case with its port, unless that is the scheme's default.
+pub(crate) fn host<'a>(scheme: Option<&str>, authority: &'a str) -> Cow<'a, str> {
+    let host = authority
+        .rsplit_once('@')
+        .map_or(authority, |(_, host)| host);
+    let default_port = if scheme == Some("https") {
+        ":443"
+    } else {
+        ":80"
+    };
+    let host = host.strip_suffix(default_port).unwrap_or(host);
+    if host.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        host.to_ascii_lowercase().into()
+    } else {
+        host.into()
+    }
+}
+
+/// How a query becomes part of a key.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct QueryRules {
+    pub sort: bool,
+    /// Names to leave out. One that ends in `*` is a prefix.
+    pub ignored: Vec<String>,
+}
+
+impl QueryRules {
+    pub fn canonical<'a>(&self, query: Option<&'a str>) -> Option<Cow<'a, str>> {
+        fn name(param: &str) -> &str {
+            param.split_once('=').map_or(param, |(name, _)| name)
+        }
+        let query = query?;
+        let kept = |param: &&str| !self.ignores(name(param));
+        let params = || query.split('&');
+        if params().all(|param| kept(&param)) && (!self.sort || params().map(name).is_sorted()) {
+            return Some(query.into());
+        }
+        let mut params: SmallVec<[&str; 16]> = params().filter(kept).collect();
+        if self.sort {
+            params.sort_by_key(|param| name(param));
+        }
+        (!params.is_empty()).then(|| params.join("&").into())
+    }
+
+    fn ignores(&self, name: &str) -> bool {
+        self.ignored
+            .iter()
+            .any(|ignored| match ignored.strip_suffix('*') {
+                Some(prefix) => name.starts_with(prefix),
+                None => name == ignored,
+            })
+    }
+}
+
+/// The URL of a request.
+#[derive(Clone, Copy)]
+pub(crate) struct Target<'a> {
+    /// An HTTP/1 server is not told the scheme.
+    pub scheme: Option<&'a str>,
+    pub authority: &'a str,
+    pub path: &'a str,
+    pub query: Option<&'a str>,
+}
+
+impl Target<'_> {
+    /// The path and query that a `Location` names, unless it is on another origin.
+    pub fn resolve(&self, reference: &str) -> Option<(String, Option<String>)> {
+        let reference = reference.trim().split('#').next()?;
+        let (path, query) = match reference.split_once('?') {
+            Some((path, query)) => (path, Some(query)),
+            None => (reference, None),
+        };
+        let has_scheme = path.split('/').next()?.contains(':');
+        let path = if path.starts_with("//") {
+            self.path_if_same_origin(&format!("{}:{path}", self.scheme.unwrap_or("http")))?
+        } else if has_scheme {
+            self.path_if_same_origin(path)?
+        } else if path.is_empty() {
+            return Some((
+                self.path.to_owned(),
+                query.or(self.query).map(str::to_owned),
+            ));
+        } else if path.starts_with('/') {
+            path.to_owned()
+        } else {
+            format!("{}/{path}", self.path.rsplit_once('/')?.0)
+        };
+        Some((remove_dot_segments(&path), query.map(str::to_owned)))
+    }
+
+    fn path_if_same_origin(&self, url: &str) -> Option<String> {
+        let url: Uri = url.parse().ok()?;
+        let scheme = url.scheme_str();
+        let same = self.scheme.is_none_or(|ours| Some(ours) == scheme)
+            && host(scheme, url.authority()?.as_str()) == host(scheme, self.authority);
+        same.then(|| url.path().to_owned())
+    }
+}
+
+fn remove_dot_segments(path: &str) -> String {
+    let mut kept = Vec::new();
+    for segment in path.split('/').skip(1) {
+        match segment {
+            "." => {}
+            ".." => drop(kept.pop()),
+            _ => kept.push(segment),
+        }
+    }
+    if path.ends_with("/.") || path.ends_with("/..") {
+        kept.push("");
+    }
+    format!("/{}", kept.join("/"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_query_is_sorted_by_name_and_repeats_keep_their_order() {
+        let rules = QueryRules {
+            sort: true,
+            ignored: vec!["utm_*".into(), "ref".into()],
+        };
+        let canonical = |query| rules.canonical(Some(query));
+        assert_eq!(
+            canonical("b=2&utm_x=1&a=9&refs=%FF&a=1&ref").unwrap(),
+            "a=9&a=1&b=2&refs=%FF"
+        );
+        assert_eq!(canonical("utm_source=mail"), None);
+    }
+
+    #[test]
+    fn references_resolve_within_the_origin() {
+        let base = Target {
+            scheme: Some("https"),
+            authority: "shop.test",
+            path: "/a/b/c",
+            query: Some("q"),
+        };
+        let resolve = |reference| {
+            let (path, query) = base.resolve(reference)?;
+            Some(query.map_or(path.clone(), |query| format!("{path}?{query}")))
+        };
+        for (reference, expected) in [
+            ("d", "/a/b/d"),
+            ("../d?x=a:b#top", "/a/d?x=a:b"),
+            ("../../../..", "/"),
+            ("", "/a/b/c?q"),
+            ("?r", "/a/b/c?r"),
+            ("//shop.test/d", "/d"),
+            ("HTTPS://Shop.Test:443", "/"),
+        ] {
+            assert_eq!(resolve(reference).as_deref(), Some(expected), "{reference}");
+        }
+        for foreign in [
+            "http://shop.test/d",
+            "//other.test/d",
+            "https://shop.test:8/d",
+            "urn:x",
+        ] {
+            assert_eq!(resolve(foreign), None, "{foreign}");
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Responses and their variants, laid out on cache-core's engine.
+//!
+//! A response without `Vary` stands under its primary key. Otherwise that key holds the list of
+//! variants, and each variant has a key of its own, with its own lifetime and tags.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cache_core::__engine::{self, Engine, Held, Standing, Terms};
+use cache_core::{Cache, Clock, Outcome};
+use http::{HeaderMap, HeaderName};
+use parking_lot::Mutex;
+
+use crate::entry::{Entry, Stored, Variant, Variants};
+use crate::key::{Key, KeyRef};
+use crate::reason::Reason;
+use crate::rules::directives::Directives;
+use crate::rules::freshness::{self, Freshness};
+use crate::rules::vary::{self, Selector};
+use crate::rules::{Audience, Policy};
+
+pub(crate) type Load = __engine::Load<Key, Entry>;
+
+pub(crate) struct Shelf {
+    cache: Cache<Key, Entry>,
+    /// Held while a list of variants is read and written back.
+    listing: Mutex<()>,
+}
+
+/// What stands under the key that a request selects.
+pub(crate) struct Found {
+    pub variant: Option<Selector>,
+    pub held: Option<Held<Entry>>,
+}
+
+/// A stored response that a request is entitled to, however old.
+#[derive(Clone, Copy)]
+pub(crate) struct Hit<'a> {
+    pub stored: &'a Stored,
+    pub standing: &'a Standing,
+}
+
+impl Shelf {
+    pub fn new(cache: Cache<Key, Entry>) -> Self {
+        Self {
+            cache,
+            listing: Mutex::new(()),
+        }
+    }
+
+    pub fn cache(&self) -> &Cache<Key, Entry> {
+        &self.cache
+    }
+
+    pub fn engine(&self) -> &Arc<Engine<Key, Entry>> {
+        __engine::of(&self.cache)
+    }
+
+    pub fn clock(&self) -> &dyn Clock {
+        self.engine().clock()
+    }
+
+    pub fn record(&self, outcome: Outcome) {
+        self.engine().record(outcome);
+    }
+
+    pub fn find(&self, policy: &Policy, primary: &[u8], request: &HeaderMap) -> Found {
+        let peek = |variant| self.engine().peek(&KeyRef { primary, variant });
+        let held = peek(None);
+        let Some(Held {
+            value: Entry::Variants(variants),
+            ..
+        }) = &held
+        else {
+            return Found {
+                variant: None,
+                held,
+            };
+        };
+        let variant = Some(vary::selector(policy, &variants.names, request));
+        let in_preferred_language = || {
+            let language = Some(vary::preferred_language(policy, &variants.names, request)?);
+            let listed = variants
+                .listed
+                .iter()
+                .filter(|listed| listed.language == language);
+            let mut held = listed.filter_map(|listed| peek(Some(listed.selector)));
+            held.find(|held| held.standing.phase.is_fresh())
+        };
+        Found {
+            variant,
+            held: peek(variant).or_else(in_preferred_language),
+        }
+    }
+
+    /// The list of variants with `variant` in it, unless it is full.
+    pub fn with_room(
+        &self,
+        key: &Key,
+        names: &[HeaderName],
+        variant: Variant,
+        limit: usize,
+    ) -> Result<Variants, Reason> {
+        let peek = |variant| {
+            self.engine().peek(&KeyRef {
+                variant,
+                ..key.borrowed()
+            })
+        };
+        let mut variants = match peek(None) {
+            Some(Held {
+                value: Entry::Variants(old),
+                standing,
+            }) if old.names == names => Variants {
+                life: old.life.saturating_sub(standing.age),
+                ..Variants::clone(&old)
+            },
+            _ => Variants {
+                names: names.to_vec(),
+                listed: Vec::new(),
+                life: Duration::ZERO,
+            },
+        };
+        variants
+            .listed
+            .retain(|listed| listed.selector != variant.selector);
+        if variants.listed.len() >= limit {
+            variants
+                .listed
+                .retain(|listed| peek(Some(listed.selector)).is_some());
+        }
+        if variants.listed.len() >= limit {
+            return Err(Reason::TooManyVariants);
+        }
+        variants.listed.push(variant);
+        Ok(variants)
+    }
+
+    /// Runs `store`, which stores `variant` for at most `life`, and lists it: or neither.
+    pub fn list(
+        &self,
+        key: &Key,
+        (names, variant): (&[HeaderName], Variant),
+        limit: usize,
+        life: Duration,
+        store: impl FnOnce() -> Result<(), Reason>,
+    ) -> Result<(), Reason> {
+        let _listing = self.listing.lock();
+        let mut variants = self.with_room(key, names, variant, limit)?;
+        // Begun first, so that an invalidation which takes the variant takes the list too.
+        let load = self.engine().begin(key.with_variant(None));
+        store()?;
+        variants.life = variants.life.max(life);
+        // Kept and never fresh, so that `mark_stale` does not shorten its life.
+        let terms = Terms {
+            keep: variants.life,
+            ..Terms::default()
+        };
+        load.store_uncounted(Entry::Variants(Arc::new(variants)), terms);
+        Ok(())
+    }
+
+    /// Drops an entry that the origin has overruled.
+    pub fn discard(&self, key: &Key) {
+        self.cache.invalidate_local(key);
+    }
+}
+
+impl Found {
+    pub fn hit(&self, audience: Audience) -> Option<Hit<'_>> {
+        Hit::of(self.held.as_ref()?, audience)
+    }
+}
+
+impl<'a> Hit<'a> {
+    /// The only way to a stored response, so that no path forgets whom it may be shown to.
+    pub fn of(held: &'a Held<Entry>, audience: Audience) -> Option<Self> {
+        let Entry::Response(stored) = &held.value else {
+            return None;
+        };
+        let entitled = audience != Audience::Credentialed || stored.reuse.public;
+        entitled.then_some(Self {
+            stored,
+            standing: &held.standing,
+        })
+    }
+
+    pub fn is_fresh(&self) -> bool {
+        self.standing.phase.is_fresh()
+    }
+
+    pub fn freshness(&self) -> Freshness {
+        if self.is_fresh() {
+            Freshness::Fresh(self.standing.fresh_for)
+        } else {
+            Freshness::Stale(self.standing.stale_for)
+        }
+    }
+
+    /// Whether it may be served without waiting for the origin.
+    pub fn satisfies(&self, request: &Directives) -> bool {
+        let reuse = &self.stored.reuse;
+        let window = reuse.stale_while_revalidate;
+        (self.is_fresh() || !reuse.must_revalidate)
+            && freshness::satisfies(request, self.standing.age, self.freshness(), window)
+    }
+
+    /// Whether it may stand in for an error, given at least `window` for that.
+    pub fn covers_error(&self, request: &Directives, window: Duration) -> bool {
+        let reuse = &self.stored.reuse;
+        let window = window
+            .max(reuse.stale_if_error)
+            .max(request.stale_if_error.unwrap_or_default());
+        !request.no_cache && !reuse.must_revalidate && self.standing.stale_for < window
+    }
+}

@@ -1,0 +1,71 @@
+//! The tags of a response: the handler's, and those that the protocol invalidates by.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// A response extension that tags the stored response, so that one invalidation can clear it
+/// together with the values it was made from.
+///
+/// ```
+/// use axum::{Extension, extract::Path, response::IntoResponse};
+/// use cache_tower::Tags;
+///
+/// async fn profile(Path(id): Path<u64>) -> impl IntoResponse {
+///     (Extension(Tags::new([format!("user/{id}")])), "a profile")
+/// }
+/// ```
+///
+/// Tags are paths: selecting `user` covers `user/42`. They are never sent to the client.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Tags(Arc<[String]>);
+
+impl Tags {
+    /// Collects `tags`.
+    pub fn new(tags: impl IntoIterator<Item: Into<String>>) -> Self {
+        let mut tags: Vec<String> = tags.into_iter().map(Into::into).collect();
+        tags.sort_unstable();
+        tags.dedup();
+        Self(tags.into())
+    }
+
+    /// The tags, in sorted order.
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
+    }
+
+    pub(crate) fn union(a: Option<&Self>, b: Option<&Self>) -> Option<Self> {
+        a.or(b)
+            .map(|_| Self::new(a.into_iter().chain(b).flat_map(Self::iter)))
+    }
+}
+
+impl fmt::Debug for Tags {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Tags often name a person.
+        write!(f, "Tags({})", self.0.len())
+    }
+}
+
+// The tags below start with a NUL, which no path or header contains: a request or an upstream
+// can reach neither the application's tags nor each other's kind.
+
+/// Covers every variant and partition of one URL. It leaves out the scheme, because the same
+/// server is told it over HTTP/2 and not over HTTP/1.
+pub(crate) fn url(host: &str, path: &str, query: Option<&str>) -> String {
+    let (mark, query) = query.map_or(("", ""), |query| ("?", query));
+    segment(&["\0url ", host, " ", path, mark, query])
+}
+
+/// Covers every cache group of one origin.
+pub(crate) fn groups(host: &str) -> String {
+    segment(&["\0groups ", host])
+}
+
+pub(crate) fn group(host: &str, name: &str) -> String {
+    format!("{}/{}", groups(host), segment(&["=", name]))
+}
+
+/// Joins `pieces` into one segment of a tag, so that it matches exactly and not as a prefix.
+fn segment(pieces: &[&str]) -> String {
+    pieces.concat().replace('/', "\0")
+}
