@@ -1,0 +1,122 @@
+//! Misses share one load, and uncacheable traffic does not queue.
+
+use cache_tower::Outcome;
+
+use crate::rig::*;
+
+#[tokio::test]
+async fn twenty_requests_make_one_call() {
+    let rig = Rig::plain().await;
+    let sent = rig.send_many("GET /a", 20).await;
+    let call = rig.call().await;
+    rig.assert_no_call().await;
+    call.reply(ok(CACHEABLE, streamed("one")));
+    for (place, sent) in sent.into_iter().enumerate() {
+        let got = sent.got().await;
+        assert_eq!(got.body, "one");
+        assert_eq!(got.how().starts_with("fwd=uri-miss; collapsed"), place > 0);
+    }
+    let stats = rig.layer.stats();
+    assert_eq!(
+        (stats.count(Outcome::Miss), stats.count(Outcome::Coalesced)),
+        (1, 19)
+    );
+}
+
+#[tokio::test]
+async fn headers_that_forbid_reuse_release_every_waiter() {
+    for said in [
+        "",
+        "cache-control: private",
+        "vary: *\ncache-control: max-age=9",
+        "cache-control: no-cache\netag: \"a\"",
+    ] {
+        let rig = Rig::plain().await;
+        let _sent = rig.send_many("GET /a", 6).await;
+        let (_unfinished, body) = Feed::new();
+        rig.call().await.reply(ok(said, body));
+        let _all_at_once = rig.calls(5).await;
+
+        // The key is remembered, so the next requests do not wait at all.
+        let _more = rig.send_many("GET /a", 2).await;
+        assert_eq!(rig.calls(2).await.len(), 2);
+    }
+}
+
+#[tokio::test]
+async fn a_key_coalesces_again_once_it_is_cacheable_or_forgotten() {
+    for becomes_cacheable in [true, false] {
+        let rig = Rig::plain().await;
+        rig.miss("GET /a", response(500, "", "")).await;
+        if becomes_cacheable {
+            rig.miss("GET /a", ok(CACHEABLE, "good")).await;
+            assert_eq!(rig.hit("GET /a").await.body, "good");
+        }
+        rig.advance(if becomes_cacheable { 60 } else { 120 });
+        let _sent = rig.send_many("GET /a", 3).await;
+        let _only = rig.call().await;
+        rig.assert_no_call().await;
+    }
+}
+
+#[tokio::test]
+async fn users_do_not_turn_coalescing_off_for_everyone() {
+    let rig = Rig::plain().await;
+    rig.miss("GET /a\ncookie: id=ann", ok(CACHEABLE, "")).await;
+    let _sent = rig.send_many("GET /a", 3).await;
+    let _only = rig.call().await;
+    rig.assert_no_call().await;
+}
+
+#[tokio::test]
+async fn waiters_for_another_variant_share_a_load_of_their_own() {
+    let rig = Rig::plain().await;
+    let said = "cache-control: max-age=60\nvary: accept-language";
+    let english = rig.send_many("GET /a\naccept-language: en", 2).await;
+    let dutch = rig.send_many("GET /a\naccept-language: nl", 3).await;
+    rig.call().await.reply(ok(said, "hello"));
+    for sent in english {
+        assert_eq!(sent.got().await.body, "hello");
+    }
+    rig.call().await.reply(ok(said, "hallo"));
+    for sent in dutch {
+        assert_eq!(sent.got().await.body, "hallo");
+    }
+    rig.assert_no_call().await;
+}
+
+#[tokio::test]
+async fn a_waiter_takes_over_from_a_client_that_leaves_before_the_headers() {
+    let rig = Rig::plain().await;
+    let leader = rig.send("GET /a").await;
+    let waiters = rig.send_many("GET /a", 3).await;
+    let _abandoned = rig.call().await;
+    leader.hang_up();
+    rig.call().await.reply(ok(CACHEABLE, "second"));
+    for sent in waiters {
+        assert_eq!(sent.got().await.body, "second");
+    }
+    rig.assert_no_call().await;
+}
+
+#[tokio::test]
+async fn a_waiter_takes_over_from_a_hung_handler() {
+    let rig = Rig::new(|cache| cache.takeover_after(secs(5))).await;
+    let mut sent = rig.send_many("GET /a", 2).await;
+    let _hung = rig.call().await;
+    rig.advance(5);
+    rig.call().await.reply(ok(CACHEABLE, "second"));
+    assert_eq!(sent.remove(1).got().await.body, "second");
+}
+
+#[tokio::test]
+async fn a_url_that_is_invalidated_all_the_time_does_not_serve_one_by_one() {
+    let rig = Rig::plain().await;
+    let _sent = rig.send_many("GET /a", 10).await;
+    for _ in 0..3 {
+        let call = rig.call().await;
+        rig.layer.tagged("/a").invalidate().await.unwrap();
+        call.reply(ok(CACHEABLE, ""));
+    }
+    assert_eq!(rig.calls(7).await.len(), 7);
+}

@@ -1,0 +1,16 @@
+//! `CacheLayer` over real loopback connections, under a mock clock: a module for each promise.
+
+mod client;
+mod coalescing;
+mod conditional;
+mod freshness;
+mod grpc;
+mod keys;
+mod limits;
+mod rig;
+mod stale;
+mod streams;
+mod tower;
+mod users;
+mod watching;
+mod writes;
