@@ -12,15 +12,16 @@ use http::{HeaderName, Request};
 use sha2::{Digest, Sha256};
 use tower::ServiceExt;
 
+use crate::ask::{Ask, Kind};
 use crate::body::{ReadAhead, ResponseBody};
 use crate::builder::Builder;
-use crate::exchange::{Ask, Exchange, Kind};
+use crate::exchange::Exchange;
 use crate::future::Answer;
 use crate::key::Primary;
 use crate::layer::Shared;
 use crate::reason::Reason;
 use crate::rules::{Audience, request};
-use crate::service::{self, Origin, Payload};
+use crate::service::{Origin, Payload};
 use crate::status::Status;
 
 static KEY_HEADERS: [HeaderName; 3] = [
@@ -92,7 +93,7 @@ pub(crate) fn admit<B: Payload>(
     ttl: Duration,
 ) -> Result<Call<B>, Reason> {
     let rebuild = rebuilder().ok_or(Reason::RequestBody)?;
-    let (ask, mut key) = service::admit(shared, head, Kind::Grpc(ttl))?;
+    let (ask, mut key) = Ask::admit(&shared.config, head, Kind::Grpc(ttl))?;
     if ask.audience != Audience::Owner
         && request::has_credentials(&shared.config.policy, &head.headers)
     {

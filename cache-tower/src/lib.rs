@@ -25,6 +25,7 @@
 //! | `tonic` | `Builder::grpc_method` |
 //! | `reqwest` | `CacheLayer::reqwest` |
 
+mod ask;
 mod body;
 mod builder;
 mod config;

@@ -7,9 +7,9 @@ use http::header::{AGE, CONTENT_LENGTH, CONTENT_RANGE, ETAG};
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use http_body::Body;
 
+use crate::ask::{Ask, Kind};
 use crate::body::ResponseBody;
 use crate::entry::Stored;
-use crate::exchange::{Ask, Kind};
 use crate::rules::range::{self, Part};
 use crate::rules::{conditional, update};
 

@@ -10,13 +10,14 @@ use http::{Method, Request, Response};
 use http_body::Body;
 use tower::Service;
 
+use crate::ask::{Ask, Kind};
 use crate::body::ResponseBody;
-use crate::exchange::{Ask, Exchange, Kind};
+use crate::exchange::Exchange;
 use crate::future::ResponseFuture;
-use crate::key::Primary;
+
 use crate::layer::Shared;
 use crate::reason::Reason;
-use crate::rules::{conditional, fields, request};
+use crate::rules::{conditional, fields};
 use crate::status::Status;
 use crate::{reply, write};
 
@@ -68,7 +69,7 @@ impl<S> CacheService<S> {
         };
         // A body is not part of the key, and might change the answer.
         let asked = if body.is_end_stream() || body.size_hint().exact() == Some(0) {
-            admit(shared, &head, kind)
+            Ask::admit(&shared.config, &head, kind)
         } else {
             Err(Reason::RequestBody)
         };
@@ -85,10 +86,7 @@ impl<S> CacheService<S> {
             && hit.satisfies(&ask.wants.directives)
         {
             let response = reply::from_store(hit.stored, hit.standing.age, &ask, &head.headers);
-            let status = Status {
-                freshness: Some(hit.freshness()),
-                ..Status::new(Outcome::Hit, None)
-            };
+            let status = Status::new(Outcome::Hit, None).freshness(hit.freshness());
             return ResponseFuture::ready(status.stamp(shared, response));
         }
         let exchange = Exchange::new(Arc::clone(&self.shared), ask, &key, &head.headers);
@@ -115,29 +113,6 @@ impl<S> CacheService<S> {
             reason,
         )
     }
-}
-
-/// What a request asks for and under which key, unless it may not use the cache.
-pub(crate) fn admit(shared: &Shared, head: &Parts, kind: Kind) -> Result<(Ask, Primary), Reason> {
-    let config = &shared.config;
-    if config.bypass.as_ref().is_some_and(|bypass| bypass(head)) {
-        return Err(Reason::Predicate);
-    }
-    let mut wants = request::wants(&config.policy, &head.headers)?;
-    if !kind.is_read() {
-        (wants.conditional, wants.range) = (false, false);
-    }
-    let partition = config.partition_of(head);
-    let audience = request::audience(&config.policy, &head.headers, partition.is_some());
-    let key = Primary::new(config, head, partition.as_deref())?;
-    Ok((
-        Ask {
-            kind,
-            audience,
-            wants,
-        },
-        key,
-    ))
 }
 
 impl<S, B, R> Service<Request<B>> for CacheService<S>

@@ -20,6 +20,7 @@ use crate::rules::vary::{self, Selector};
 use crate::rules::{Audience, Policy};
 
 pub(crate) type Load = __engine::Load<Key, Entry>;
+pub(crate) type Waiter = __engine::Waiter<Key, Entry>;
 
 pub(crate) struct Shelf {
     cache: Cache<Key, Entry>,
@@ -136,33 +137,33 @@ impl Shelf {
         Ok(variants)
     }
 
-    /// Runs `store`, which stores `variant` for at most `life`, and lists it: or neither.
+    /// Runs `store` and lists its `variant`, or does neither. The list is kept on `terms`, and is
+    /// never fresh, so that `mark_stale` does not shorten its life.
     pub fn list(
         &self,
         key: &Key,
         (names, variant): (&[HeaderName], Variant),
         limit: usize,
-        life: Duration,
-        store: impl FnOnce() -> Result<(), Reason>,
+        mut terms: Terms,
+        store: impl FnOnce() -> bool,
     ) -> Result<(), Reason> {
         let _listing = self.listing.lock();
         let mut variants = self.with_room(key, names, variant, limit)?;
         // Begun first, so that an invalidation which takes the variant takes the list too.
         let load = self.engine().begin(key.with_variant(None));
-        store()?;
-        variants.life = variants.life.max(life);
-        // Kept and never fresh, so that `mark_stale` does not shorten its life.
-        let terms = Terms {
-            keep: variants.life,
-            ..Terms::default()
-        };
+        store().then_some(()).ok_or(Reason::Invalidated)?;
+        terms.keep = terms.keep.max(variants.life);
+        variants.life = terms.keep;
         load.store_uncounted(Entry::Variants(Arc::new(variants)), terms);
         Ok(())
     }
 
     /// Drops an entry that the origin has overruled.
     pub fn discard(&self, key: &Key) {
-        self.cache.invalidate_local(key);
+        // Invalidating also voids the key's other loads, which is a waste if there is no entry.
+        if self.engine().peek(&key.borrowed()).is_some() {
+            self.cache.invalidate_local(key);
+        }
     }
 }
 

@@ -65,10 +65,17 @@ impl Status {
         } else {
             Forward::Bypass
         };
-        Self {
-            stored: Some(Err(reason)),
-            ..Self::new(Outcome::Bypass, Some(forward))
-        }
+        Self::new(Outcome::Bypass, Some(forward)).stored(Err(reason))
+    }
+
+    pub fn stored(mut self, result: Result<(), Reason>) -> Self {
+        self.stored = Some(result);
+        self
+    }
+
+    pub fn freshness(mut self, freshness: Freshness) -> Self {
+        self.freshness = Some(freshness);
+        self
     }
 
     /// Counts the outcome and writes it on the response. Every response comes through here once.

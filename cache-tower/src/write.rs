@@ -8,15 +8,16 @@ use http::{HeaderMap, HeaderName, Method, Request, StatusCode};
 use http_body::Body;
 use tower::ServiceExt;
 
+use crate::ask::{Ask, Kind};
 use crate::body::ResponseBody;
-use crate::exchange::{Exchange, Kind};
+use crate::exchange::Exchange;
 use crate::future::Answer;
 use crate::layer::Shared;
 use crate::reason::Reason;
 use crate::rules::storable;
 use crate::rules::structured::{self, CACHE_GROUP_INVALIDATION};
 use crate::rules::url::{self, QueryRules, Target};
-use crate::service::{self, Origin};
+use crate::service::Origin;
 use crate::status::Status;
 use crate::{key, tags};
 
@@ -33,7 +34,7 @@ pub(crate) async fn run<S: Origin<B, R>, B, R: Body>(
     let target = key::target(&uri, host.as_ref());
     // The load is only there to notice other invalidations while the request is out.
     let post = (shared.config.policy.rfc9111 && head.method == Method::POST)
-        .then(|| service::admit(&shared, &head, Kind::Post).ok())
+        .then(|| Ask::admit(&shared.config, &head, Kind::Post).ok())
         .flatten()
         .map(|(ask, key)| Exchange::new(Arc::clone(&shared), ask, &key, &head.headers))
         .map(|exchange| (exchange.begin(), shared.shelf.clock().now(), exchange));

@@ -67,8 +67,10 @@ impl Recorder {
     }
 
     pub fn fail(&mut self) {
-        // Dropping the load lets one waiter try again.
-        self.end(|_, _| Err(Reason::Incomplete));
+        self.end(|candidate, _| {
+            candidate.fail();
+            Err(Reason::Incomplete)
+        });
     }
 
     fn append(&mut self, data: &[u8]) -> Result<(), Reason> {
@@ -109,7 +111,8 @@ impl Drop for Recorder {
         // An HTTP/1.1 server drops a body as soon as it has sent `Content-Length` bytes of it.
         match &self.candidate {
             Some(candidate) if candidate.ends_after(self.data.len()) => self.finish(None),
-            _ => self.fail(),
+            // The client has gone. Dropping the load lets a waiter take over.
+            _ => self.end(|_, _| Err(Reason::Incomplete)),
         }
     }
 }

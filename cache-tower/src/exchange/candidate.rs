@@ -1,4 +1,4 @@
-//! A response on its way into the cache. Every store and every refusal ends here.
+//! A response on its way into the cache. Every store ends here.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,42 +7,20 @@ use cache_core::__engine::{self, Terms};
 use http::HeaderMap;
 use http::header::TRAILER;
 
-use super::Kind;
+use super::claimed::Claimed;
+use crate::ask::Kind;
 use crate::entry::{Entry, Stored, Variant};
 use crate::layer::Shared;
-use crate::passes::Fingerprint;
 use crate::reason::Reason;
 use crate::rules::storable::Verdict;
 use crate::rules::{fields, update};
 use crate::shelf::Load;
 use crate::tags::{self, Tags};
 
-/// A load whose response has arrived.
-pub(super) struct Claimed {
-    pub shared: Arc<Shared>,
-    pub load: Load,
-    pub fingerprint: Fingerprint,
-}
+/// Each 304 can add fields to an entry, and a `HeaderMap` panics when it is full.
+const MAX_FIELDS: usize = 1024;
 
-impl Claimed {
-    /// Gives the response up, and with it the old entry if that is `overruled`.
-    pub fn refuse(self, reason: Reason, overruled: bool) -> Reason {
-        if overruled {
-            self.shared.shelf.discard(self.load.key());
-        }
-        if reason.is_lasting() {
-            self.stop_coalescing();
-        }
-        reason
-    }
-
-    fn stop_coalescing(&self) {
-        self.shared
-            .passes
-            .remember(self.fingerprint, self.shared.shelf.clock().now());
-        self.load.release();
-    }
-}
+type Put = fn(Load, Entry, Terms) -> bool;
 
 /// A response whose headers allow it to be stored.
 pub(crate) struct Candidate {
@@ -97,8 +75,17 @@ impl Candidate {
         self.claimed.load.release_after(delay);
     }
 
+    pub fn has_life(&self) -> bool {
+        self.age() < self.verdict.life()
+    }
+
     pub fn refuse(self, reason: Reason) -> Reason {
-        self.claimed.refuse(reason, false)
+        self.claimed.refuse(reason, true)
+    }
+
+    /// The body has failed. Waiters get a stale response if they may, or else retry in waves.
+    pub fn fail(self) {
+        self.claimed.load.fail(true);
     }
 
     /// Stores the response with the body that has just ended. It is returned either way.
@@ -110,7 +97,7 @@ impl Candidate {
         let complete = self.check_end(data.len(), trailers);
         self.stored
             .set_body(data.into_boxed_slice().into(), trailers.map(update::copy));
-        if self.kind == Kind::Get && !self.shared().config.policy.rfc9111 {
+        if self.kind.gets_an_etag(&self.shared().config.policy) {
             self.stored.ensure_etag();
         }
         match complete {
@@ -143,91 +130,70 @@ impl Candidate {
         Ok(())
     }
 
-    fn commit(mut self, put: fn(Load, Entry, Terms) -> bool) -> (Arc<Stored>, Result<(), Reason>) {
-        let terms = self.terms();
+    fn commit(mut self, put: Put) -> (Arc<Stored>, Result<(), Reason>) {
+        let (terms, has_life) = (self.terms(), self.has_life());
         self.stored.reuse = self.verdict.reuse;
-        let stored = Arc::new(self.stored);
+        let (stored, claimed) = (Arc::new(self.stored), self.claimed);
         let entry = Entry::Response(Arc::clone(&stored));
-        let key = self
-            .claimed
-            .load
-            .key()
-            .with_variant(self.variant.map(|variant| variant.selector));
-        if entry.weight(&key) > self.claimed.shared.config.max_bytes {
-            return (stored, Err(self.claimed.refuse(Reason::TooLarge, true)));
+        let variant = self.variant.map(|variant| variant.selector);
+        let key = claimed.load.key().with_variant(variant);
+        let config = &claimed.shared.config;
+        if !has_life {
+            return (stored, Err(claimed.refuse(Reason::Expired, true)));
+        } else if entry.weight(&key) > config.max_bytes || stored.headers.len() > MAX_FIELDS {
+            return (stored, Err(claimed.refuse(Reason::TooLarge, true)));
+        } else if self.verdict.is_reusable() {
+            claimed.shared.passes.forget(claimed.fingerprint);
         }
 
-        let Claimed {
-            shared,
-            load,
-            fingerprint,
-        } = self.claimed;
-        if self.verdict.is_reusable() {
-            shared.passes.forget(fingerprint);
-        }
+        let (shelf, mut load) = (&claimed.shared.shelf, claimed.load);
         // `Vary` may put the response under another key than the one that was looked up.
-        let (load, looked_up) = if *load.key() == key {
-            (load, None)
-        } else {
-            (load.fork(key.clone()), Some(load))
+        let moved = (*load.key() != key).then(|| load.fork(key.clone()));
+        let looked_up = moved.map(|fork| std::mem::replace(&mut load, fork));
+        let listing = Terms {
+            keep: self.verdict.life().saturating_sub(terms.age),
+            // The list's key names the user, so it has to be erased with the user's responses.
+            tags: if terms.memory_only {
+                terms.tags.clone()
+            } else {
+                __engine::Tags::NONE
+            },
+            memory_only: terms.memory_only,
+            ..Terms::default()
         };
-        let windows = terms
-            .keep
-            .max(terms.stale_while_revalidate)
-            .max(terms.stale_if_error);
-        let life = terms.ttl.saturating_sub(terms.age).saturating_add(windows);
-        let store = || {
-            put(load, entry, terms)
-                .then_some(())
-                .ok_or(Reason::Invalidated)
-        };
+        let store = || put(load, entry, terms);
         let result = match self.variant {
             Some(variant) => {
-                let limit = shared.config.max_variants;
-                shared
-                    .shelf
-                    .list(&key, (&self.verdict.vary, variant), limit, life, store)
+                let variant = (&*self.verdict.vary, variant);
+                shelf.list(&key, variant, config.max_variants, listing, store)
             }
-            None => store(),
+            None => store().then_some(()).ok_or(Reason::Invalidated),
         };
         if let Some(looked_up) = looked_up.filter(|load| load.key().variant.is_some()) {
-            shared.shelf.discard(looked_up.key());
+            shelf.discard(looked_up.key());
         }
         (stored, result)
     }
 
+    /// A slow body does not lengthen the lifetime that the headers gave.
+    fn age(&self) -> Duration {
+        let now = self.shared().shelf.clock().now();
+        now.saturating_sub(self.arrived)
+            .saturating_add(self.verdict.age)
+    }
+
     fn terms(&self) -> Terms {
-        let Verdict {
-            lifetime,
-            age,
-            keep,
-            reuse,
-            groups,
-            ..
-        } = &self.verdict;
-        let host = self.claimed.load.key().host();
-        let groups = groups.iter().map(|group| tags::group(host, group));
-        let attached = self
-            .stored
-            .tags
-            .iter()
-            .flat_map(Tags::iter)
-            .map(str::to_owned);
-        // A slow body does not lengthen the lifetime that the headers gave.
-        let streamed_for = self
-            .shared()
-            .shelf
-            .clock()
-            .now()
-            .saturating_sub(self.arrived);
+        let (verdict, host) = (&self.verdict, self.claimed.load.key().host());
+        let groups = verdict.groups.iter().map(|group| tags::group(host, group));
+        let attached = self.stored.tags.iter().flat_map(Tags::iter);
         Terms {
-            ttl: *lifetime,
-            age: age.saturating_add(streamed_for),
-            stale_while_revalidate: reuse.stale_while_revalidate,
-            stale_if_error: reuse.stale_if_error,
-            keep: *keep,
-            memory_only: reuse.private,
-            tags: __engine::Tags::new(attached.chain(groups)),
+            ttl: verdict.lifetime,
+            age: self.age(),
+            stale_while_revalidate: verdict.reuse.stale_while_revalidate,
+            stale_if_error: verdict.reuse.stale_if_error,
+            keep: verdict.keep,
+            memory_only: verdict.reuse.private,
+            tags: __engine::Tags::new(attached.map(str::to_owned).chain(groups)),
         }
     }
 }

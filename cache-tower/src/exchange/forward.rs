@@ -12,7 +12,8 @@ use tokio::runtime::Handle;
 use tower::ServiceExt;
 use tracing::Instrument;
 
-use super::{Ask, Exchange};
+use super::Exchange;
+use crate::ask::Ask;
 use crate::body::ResponseBody;
 use crate::reply;
 use crate::rules::freshness::Arrival;
@@ -47,7 +48,7 @@ impl Exchange {
         }
 
         let sent = self.shared.shelf.clock().now();
-        let status = Status::new(Outcome::Miss, Some(why));
+        let mut status = Status::new(Outcome::Miss, Some(why));
         let response = match inner.oneshot(request).await {
             Ok(response) => response,
             Err(error) => {
@@ -61,10 +62,7 @@ impl Exchange {
                 return self.stand_in(window, status).ok_or(error);
             }
         };
-        let status = Status {
-            forward_status: Some(response.status()),
-            ..status
-        };
+        status.forward_status = Some(response.status());
         let arrival = self.arrival(sent);
 
         if self.is_error(&response) && previous.is_some() {
@@ -152,22 +150,15 @@ impl Exchange {
     }
 
     /// Looks again, because the entry may have been invalidated while the origin was failing.
-    fn stand_in<R: Body>(&self, window: Duration, status: Status) -> Option<Settled<R>> {
+    fn stand_in<R: Body>(&self, window: Duration, mut status: Status) -> Option<Settled<R>> {
         let found = self.find();
         let hit = found.hit(self.ask.audience)?;
         hit.covers_error(&self.ask.wants.directives, window)
             .then(|| {
                 let response =
                     reply::from_store(hit.stored, hit.standing.age, &self.ask, &self.headers);
-                let freshness = Some(hit.freshness());
-                (
-                    response,
-                    Status {
-                        outcome: Outcome::StaleOnError,
-                        freshness,
-                        ..status
-                    },
-                )
+                status.outcome = Outcome::StaleOnError;
+                (response, status.freshness(hit.freshness()))
             })
     }
 }

@@ -6,6 +6,9 @@
 //!   validators, so an invalidation at any later moment keeps the result out of the cache.
 
 mod candidate;
+mod claimed;
+#[cfg(feature = "tonic")]
+mod deadline;
 mod forward;
 mod settle;
 
@@ -18,7 +21,9 @@ use http::{HeaderMap, Request, Response, StatusCode};
 use http_body::Body;
 
 pub(crate) use self::candidate::Candidate;
+#[cfg(feature = "reqwest")]
 pub(crate) use self::settle::Redirected;
+use crate::ask::{Ask, Kind};
 use crate::body::ResponseBody;
 use crate::entry::Entry;
 use crate::future::Answer;
@@ -27,41 +32,14 @@ use crate::layer::Shared;
 use crate::passes::Fingerprint;
 use crate::reason::Reason;
 use crate::reply;
-use crate::rules::Audience;
-use crate::rules::request::Wants;
+
 use crate::service::{Origin, Payload};
 use crate::shelf::{Found, Hit, Load};
 use crate::status::{Forward, Status};
 
-/// After this many loads that ended without an answer for it, a request stops waiting. A URL that
-/// is invalidated all the time would otherwise serve its requests one by one.
-const FRUITLESS_WAITS: u32 = 3;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Get,
-    Head,
-    /// A POST whose response may answer later GETs.
-    Post,
-    /// A call to a method with this TTL.
-    #[cfg(feature = "tonic")]
-    Grpc(Duration),
-}
-
-impl Kind {
-    /// Whether this is a GET or a HEAD, which alone have conditions and ranges.
-    pub fn is_read(self) -> bool {
-        matches!(self, Self::Get | Self::Head)
-    }
-}
-
-/// What the rules need to know about a request.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Ask {
-    pub kind: Kind,
-    pub audience: Audience,
-    pub wants: Wants,
-}
+/// A request that has been woken this often without an answer stops waiting. A URL that is
+/// invalidated all the time would otherwise serve its requests one by one.
+const PATIENCE: u32 = 6;
 
 pub(crate) struct Exchange {
     shared: Arc<Shared>,
@@ -89,7 +67,7 @@ impl Exchange {
         }
     }
 
-    pub async fn run<S, B, R>(mut self, inner: S, request: Request<B>) -> Answer<R, S::Error>
+    pub async fn run<S, B, R>(mut self, inner: S, mut request: Request<B>) -> Answer<R, S::Error>
     where
         S: Origin<B, R>,
         B: Payload,
@@ -97,11 +75,7 @@ impl Exchange {
     {
         let directives = self.ask.wants.directives;
         let mut waiting = None;
-        let mut patience = if self.may_share_a_load() {
-            FRUITLESS_WAITS
-        } else {
-            0
-        };
+        let mut patience = PATIENCE * u32::from(self.ask.may_share_a_load());
         let (load, why) = loop {
             let found = self.find();
             self.key.variant = found.variant;
@@ -142,11 +116,11 @@ impl Exchange {
                 Claim::Lead(load) => break (load, why),
                 Claim::Wait(waiter) => {
                     drop(found);
-                    match waiting.insert((waiter, why)).0.wait().await {
-                        Woken::Released => patience = 0,
-                        Woken::Loaded(..) => patience -= 1,
-                        Woken::Failed(_) | Woken::Retry => {}
-                    }
+                    let (waiter, _) = waiting.insert((waiter, why));
+                    patience = match self.wait(waiter, request.headers_mut()).await {
+                        Woken::Released => 0,
+                        _ => patience - 1,
+                    };
                 }
             }
         };
@@ -164,6 +138,11 @@ impl Exchange {
         self.shared
             .shelf
             .find(&self.shared.config.policy, &self.key.primary, &self.headers)
+    }
+
+    #[cfg(not(feature = "tonic"))]
+    async fn wait(&self, waiter: &crate::shelf::Waiter, _: &mut HeaderMap) -> Woken<Entry> {
+        waiter.wait().await
     }
 
     /// Leads or joins the load of the selected key, unless its entry has changed since `found`.
@@ -188,15 +167,6 @@ impl Exchange {
         }
     }
 
-    /// False if its own response could not answer others, or another's could not answer it.
-    fn may_share_a_load(&self) -> bool {
-        let Wants {
-            directives, range, ..
-        } = self.ask.wants;
-        let insists = directives.no_cache || directives.max_age == Some(Duration::ZERO);
-        self.ask.kind != Kind::Head && !range && !insists
-    }
-
     /// What is uncacheable for requests with credentials may still be cacheable for the rest.
     fn fingerprint(&self) -> Fingerprint {
         self.shared
@@ -216,21 +186,15 @@ impl Exchange {
 
     fn serve<R: Body>(&self, hit: Hit<'_>, status: Status) -> Response<ResponseBody<R>> {
         let response = reply::from_store(hit.stored, hit.standing.age, &self.ask, &self.headers);
-        Status {
-            freshness: Some(hit.freshness()),
-            ..status
-        }
-        .stamp(&self.shared, response)
+        status
+            .freshness(hit.freshness())
+            .stamp(&self.shared, response)
     }
 
     fn not_cached<R: Body>(&self, why: Forward) -> Response<ResponseBody<R>> {
         let mut response = Response::default();
         *response.status_mut() = StatusCode::GATEWAY_TIMEOUT;
-        let stored = Some(Err(Reason::OnlyIfCached));
-        Status {
-            stored,
-            ..Status::new(Outcome::Miss, Some(why))
-        }
-        .stamp(&self.shared, response)
+        let status = Status::new(Outcome::Miss, Some(why)).stored(Err(Reason::OnlyIfCached));
+        status.stamp(&self.shared, response)
     }
 }

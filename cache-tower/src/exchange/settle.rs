@@ -9,9 +9,10 @@ use http::response::Parts;
 use http::{Extensions, HeaderMap, Response, StatusCode};
 use http_body::Body;
 
-use super::candidate::Claimed;
+use super::claimed::Claimed;
 use super::forward::Settled;
-use super::{Candidate, Exchange, Kind};
+use super::{Candidate, Exchange};
+use crate::ask::Kind;
 use crate::body::{ReadAhead, Recorder, ResponseBody};
 use crate::entry::{Stored, Variant};
 use crate::reason::Reason;
@@ -40,38 +41,60 @@ impl Exchange {
         arrival: Arrival,
         status: Status,
     ) -> Settled<R> {
-        let (mut head, body) = response.into_parts();
+        let (head, body) = response.into_parts();
         let claimed = self.claimed(load);
-        let exact = body.size_hint().exact();
-        let length = exact.or(fields::content_length(&head.headers));
+        let size = body.size_hint();
+        let length = size.exact().or(fields::content_length(&head.headers));
         let judged = match self.ask.kind {
             Kind::Head => Err(Reason::Head),
             _ => self.judge(head.status, &head.headers, &head.extensions, arrival),
         };
-        let fits = length.unwrap_or(body.size_hint().lower()) <= self.shared.config.max_body as u64;
-        let judged = judged.and_then(|judged| fits.then_some(judged).ok_or(Reason::TooLarge));
-        let (verdict, variant) = match judged {
-            Ok(judged) => judged,
+        let judged = match judged {
+            // Every client has to ask again, but with an ETag it need not download again.
+            Err(Reason::Expired)
+                if size.exact().is_some()
+                    && self.ask.kind.gets_an_etag(&self.shared.config.policy) =>
+            {
+                Ok(Default::default())
+            }
+            judged => judged,
+        };
+        let fits = length.unwrap_or(size.lower()) <= self.shared.config.max_body as u64;
+        match judged.and_then(|judged| fits.then_some(judged).ok_or(Reason::TooLarge)) {
+            Ok((verdict, variant)) => {
+                let headers = update::to_store(&head.headers, arrival.at);
+                let stored = Stored::new(head.status, headers, head.extensions.get().cloned());
+                let candidate = Candidate::new(claimed, self.ask.kind, stored, verdict, variant);
+                self.take_body(candidate, Response::from_parts(head, body), length, status)
+            }
             Err(reason) => {
                 let overruled = previous.is_some_and(|previous| self.overrules(&head, previous));
-                let stored = Some(Err(claimed.refuse(reason, overruled)));
-                let response = Response::from_parts(head, ResponseBody::passing(body));
-                return (response, Status { stored, ..status });
+                let status = status.stored(Err(claimed.refuse(reason, overruled)));
+                (
+                    Response::from_parts(head, ResponseBody::passing(body)),
+                    status,
+                )
             }
-        };
-
-        let headers = update::to_store(&head.headers, arrival.at);
-        let stored = Stored::new(head.status, headers, head.extensions.get().cloned());
-        let candidate = Candidate::new(claimed, self.ask.kind, stored, verdict, variant);
-        let mut body = ReadAhead::new(body);
-        if exact.is_some() {
-            // Takes what is there already, and waits for nothing.
-            let _ = body.poll_fill(
-                &mut Context::from_waker(Waker::noop()),
-                candidate.max_body(),
-            );
         }
-        match body.into_whole() {
+    }
+
+    /// Stores a body that is whole already, and arranges to copy any other as it streams.
+    fn take_body<R: Body>(
+        &self,
+        candidate: Candidate,
+        response: Response<R>,
+        length: Option<u64>,
+        mut status: Status,
+    ) -> Settled<R> {
+        let (mut head, body) = response.into_parts();
+        let may_be_whole = body.size_hint().exact().is_some();
+        let mut body = ReadAhead::new(body);
+        if may_be_whole {
+            // Takes what is there already, and waits for nothing.
+            let mut no_waiting = Context::from_waker(Waker::noop());
+            let _ = body.poll_fill(&mut no_waiting, candidate.max_body());
+        }
+        let body = match body.into_whole() {
             Ok((data, trailers)) => {
                 let (whole, stored) = candidate.store(data, trailers.as_ref());
                 if whole.own_etag {
@@ -79,30 +102,29 @@ impl Exchange {
                 }
                 let head = Response::from_parts(head, ());
                 let response = reply::complete(head, &whole, &self.ask, &self.headers);
-                (
-                    response,
-                    Status {
-                        stored: Some(stored),
-                        ..status
-                    },
-                )
+                return (response, status.stored(stored));
             }
-            Err(body) => {
-                let (recorder, stored) = if self.shared.budget.has(length.unwrap_or(1)) {
-                    if !self.background {
-                        candidate.release_after(PATIENCE_WITH_BODY);
-                    }
-                    (Recorder::new(Some(candidate)), None)
-                } else {
-                    (
-                        Recorder::new(None),
-                        Some(Err(candidate.refuse(Reason::BufferFull))),
-                    )
-                };
-                let response = Response::from_parts(head, ResponseBody::recording(body, recorder));
-                (response, Status { stored, ..status })
+            Err(body) => body,
+        };
+
+        let refusal = if !candidate.has_life() {
+            Some(Reason::Expired)
+        } else {
+            (!self.shared.budget.has(length.unwrap_or(1))).then_some(Reason::BufferFull)
+        };
+        let recorder = if let Some(reason) = refusal {
+            status = status.stored(Err(candidate.refuse(reason)));
+            Recorder::new(None)
+        } else {
+            if !self.background {
+                candidate.release_after(PATIENCE_WITH_BODY);
             }
-        }
+            Recorder::new(Some(candidate))
+        };
+        (
+            Response::from_parts(head, ResponseBody::recording(body, recorder)),
+            status,
+        )
     }
 
     /// Answers from `previous`, which a 304 has confirmed. The new headers are judged afresh.
@@ -112,7 +134,7 @@ impl Exchange {
         head: Parts,
         load: Load,
         arrival: Arrival,
-        status: Status,
+        mut status: Status,
     ) -> Settled<R> {
         let claimed = self.claimed(load);
         let (etag, last_modified) = previous.validators();
@@ -137,14 +159,8 @@ impl Exchange {
             }
             Err(reason) => Err(claimed.refuse(reason, true)),
         };
-        (
-            response,
-            Status {
-                outcome: Outcome::Revalidated,
-                stored: Some(stored),
-                ..status
-            },
-        )
+        status.outcome = Outcome::Revalidated;
+        (response, status.stored(stored))
     }
 
     fn claimed(&self, load: Load) -> Claimed {

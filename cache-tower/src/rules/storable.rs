@@ -37,6 +37,15 @@ pub(crate) struct Reuse {
 }
 
 impl Verdict {
+    /// How long it is of any use, from when its age was zero.
+    pub fn life(&self) -> Duration {
+        let windows = self
+            .reuse
+            .stale_while_revalidate
+            .max(self.reuse.stale_if_error);
+        self.lifetime.saturating_add(windows.max(self.keep))
+    }
+
     /// Whether the next request could be answered without asking the origin.
     pub fn is_reusable(&self) -> bool {
         self.age

@@ -119,7 +119,7 @@ async fn private_is_stored_only_by_a_private_cache_and_no_store_by_none() {
 
 #[tokio::test]
 async fn a_failed_call_is_the_clients_own_error_unless_a_stale_response_covers_it() {
-    let modes: [(fn(Builder) -> Builder, bool); 3] = [
+    let modes: [(Mode, bool); 3] = [
         (|cache| cache, false),
         (|cache| cache.stale_if_error(secs(9)), true),
         (Builder::rfc9111, true),

@@ -111,12 +111,14 @@ async fn a_waiter_takes_over_from_a_hung_handler() {
 
 #[tokio::test]
 async fn a_url_that_is_invalidated_all_the_time_does_not_serve_one_by_one() {
-    let rig = Rig::plain().await;
-    let _sent = rig.send_many("GET /a", 10).await;
-    for _ in 0..3 {
-        let call = rig.call().await;
-        rig.layer.tagged("/a").invalidate().await.unwrap();
-        call.reply(ok(CACHEABLE, ""));
+    for vary in ["", "vary: x"] {
+        let rig = Rig::plain().await;
+        let _sent = rig.send_many("GET /a", 16).await;
+        for _ in 0..6 {
+            let call = rig.call().await;
+            rig.layer.tagged("/a").invalidate().await.unwrap();
+            call.reply(ok(&format!("{CACHEABLE}\n{vary}"), ""));
+        }
+        assert_eq!(rig.calls(10).await.len(), 10);
     }
-    assert_eq!(rig.calls(7).await.len(), 7);
 }

@@ -8,7 +8,7 @@ use cache_tower::Builder;
 use crate::rig::*;
 
 /// Checks that a response is fresh for exactly `seconds`.
-async fn assert_lives(configure: fn(Builder) -> Builder, status: u16, said: &str, seconds: u64) {
+async fn assert_lives(configure: Mode, status: u16, said: &str, seconds: u64) {
     // 01:46:40 on Sunday 9 September 2001.
     let clock = MockClock::starting_at(UNIX_EPOCH + secs(1_000_000_000));
     let rig = Rig::new(|cache| configure(cache).clock(clock.clone())).await;

@@ -114,6 +114,25 @@ async fn a_flood_of_urls_stays_within_max_bytes() {
     );
 }
 
+#[tokio::test]
+async fn an_entry_that_304s_keep_adding_fields_to_is_dropped() {
+    let rig = Rig::plain().await;
+    rig.miss("GET /a", ok(TAGGED, "")).await;
+    let service = tower::Layer::layer(
+        &rig.layer,
+        tower::service_fn(async |_| {
+            let fields = String::from_iter((0..1024).map(|n| format!("x-{n}: 1\n")));
+            std::io::Result::Ok(response(304, &fields, ""))
+        }),
+    );
+    let asked = http::Request::get("/a")
+        .header("host", rig.address.to_string())
+        .header("cache-control", "no-cache");
+    let got = tower::ServiceExt::oneshot(service, asked.body(String::new()).unwrap()).await;
+    assert_eq!(Got::read(got.unwrap()).await.detail(), "too-large");
+    assert_eq!(rig.layer.stats().entries(), 0);
+}
+
 #[test]
 fn a_wrong_configuration_names_the_option() {
     let new = CacheLayer::builder;

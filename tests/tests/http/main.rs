@@ -7,6 +7,7 @@ mod freshness;
 mod grpc;
 mod keys;
 mod limits;
+mod parts;
 mod rig;
 mod stale;
 mod streams;

@@ -174,8 +174,7 @@ async fn each_partition_has_its_own_entries() {
 
 #[tokio::test]
 async fn no_store_is_obeyed_everywhere() {
-    let modes: [fn(Builder) -> Builder; 4] =
-        [|cache| cache, by_user, Builder::private, Builder::rfc9111];
+    let modes: [Mode; 4] = [|cache| cache, by_user, Builder::private, Builder::rfc9111];
     for mode in modes {
         let rig = Rig::new(|cache| mode(cache).default_ttl(secs(60))).await;
         let said = "cache-control: max-age=60\ncache-control: No-Store\netag: \"a\"";

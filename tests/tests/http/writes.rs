@@ -201,6 +201,16 @@ async fn a_tag_reaches_a_cache_that_was_filled_from_another() {
 }
 
 #[tokio::test]
+async fn erasing_a_user_leaves_nothing_in_the_partition() {
+    let rig = Rig::new(|cache| cache.partition(|_| Some("42".into()))).await;
+    let varying = ok(&format!("{CACHEABLE}\nvary: x"), "");
+    rig.miss("GET /me", with_tag("user/42", varying)).await;
+    rig.hit("GET /me").await;
+    rig.layer.tagged("user/42").erase().await.unwrap();
+    assert_eq!(rig.layer.stats().entries(), 0);
+}
+
+#[tokio::test]
 async fn a_post_may_answer_later_gets_unless_another_write_overlapped_it() {
     let rig = Rig::new(|cache| cache.rfc9111()).await;
     let said = "cache-control: max-age=60\ncontent-location: /a";

@@ -1,151 +1,14 @@
 //! Unary gRPC, with the layer under tonic's server and around its channel.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
+mod setup;
+
 use std::sync::atomic::Ordering::SeqCst;
 
-use axum::Router;
-use axum::routing::post;
-use cache_core::MockClock;
-use cache_tower::{Builder, CacheLayer, CacheService, Outcome, Tags};
-use tokio::sync::Semaphore;
-use tonic::transport::server::TcpIncoming;
-use tonic::transport::{Channel, Server};
-use tonic::{Code, Request, Response, Status};
-use tonic_prost::ProstCodec;
-use tower::Layer;
+use cache_tower::{Builder, Outcome};
+use tonic::Code;
 
-use crate::rig::{Feed, eventually, headers, listen, ok, secs};
-
-const GET: &str = "/stations.Stations/Get";
-const UNLISTED: &str = "/stations.Stations/Set";
-/// Sends a message, and then the status that the request names in the trailers.
-const LATE: &str = "/stations.Stations/Late";
-
-struct Handler {
-    calls: AtomicU32,
-    /// Each call takes a permit, or fails if this is closed.
-    gate: Semaphore,
-}
-
-struct Setup {
-    clock: MockClock,
-    layer: CacheLayer,
-    channel: CacheService<Channel>,
-    handler: Arc<Handler>,
-}
-
-impl Handler {
-    async fn get(self: Arc<Self>, request: Request<String>) -> tonic::Result<Response<String>> {
-        let call = self.calls.fetch_add(1, SeqCst) + 1;
-        self.gate
-            .acquire()
-            .await
-            .map_err(|_| Status::unavailable(""))?
-            .forget();
-        let mut response = match request.get_ref().as_str() {
-            "missing" => return Err(Status::not_found(format!("#{call}"))),
-            "forbidden" => return Err(Status::permission_denied(format!("#{call}"))),
-            name => Response::new(format!("{} #{call}", name.len())),
-        };
-        response.extensions_mut().insert(Tags::new(["station/1"]));
-        Ok(response)
-    }
-
-    fn routes(self: &Arc<Self>) -> Router {
-        let handler = Arc::clone(self);
-        let get = tower::service_fn(move |request| Arc::clone(&handler).get(request));
-        let unary = post(async move |request: axum::extract::Request| {
-            tonic::server::Grpc::new(ProstCodec::default())
-                .unary(get, request)
-                .await
-        });
-        let handler = Arc::clone(self);
-        let late = post(async move |request: bytes::Bytes| {
-            let call = handler.calls.fetch_add(1, SeqCst) + 1;
-            let (feed, body) = Feed::new();
-            feed.data(request.clone());
-            // After the frame's five bytes come the field's tag and length.
-            let code = str::from_utf8(&request[7..]).unwrap();
-            feed.trailers(&format!("grpc-status: {code}\nx-call: {call}"));
-            ok("content-type: application/grpc", body)
-        });
-        Router::new()
-            .route(GET, unary.clone())
-            .route(UNLISTED, unary)
-            .route(LATE, late)
-    }
-}
-
-/// Runs `test` twice: with the cache in the server, and with it in the client.
-async fn on_both_sides(configure: fn(Builder) -> Builder, test: impl AsyncFn(Setup)) {
-    for in_server in [true, false] {
-        let clock = MockClock::new();
-        let methods = CacheLayer::builder()
-            .grpc_method(GET, secs(60))
-            .grpc_method(LATE, secs(60));
-        let layer = configure(methods.clock(clock.clone())).build();
-        let side = |here| {
-            if here {
-                layer.clone()
-            } else {
-                CacheLayer::new()
-            }
-        };
-        let handler = Arc::new(Handler {
-            calls: AtomicU32::new(0),
-            gate: Semaphore::new(1000),
-        });
-
-        let (listener, address) = listen().await;
-        let server = Server::builder()
-            .layer(side(in_server))
-            .add_routes(handler.routes().into());
-        tokio::spawn(
-            server.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))),
-        );
-        let channel = Channel::from_shared(format!("http://{address}"))
-            .unwrap()
-            .connect()
-            .await;
-        let channel = side(!in_server).layer(channel.unwrap());
-        eventually(
-            "the test",
-            test(Setup {
-                clock,
-                layer,
-                channel,
-                handler,
-            }),
-        )
-        .await;
-    }
-}
-
-impl Setup {
-    async fn call(
-        &self,
-        path: &'static str,
-        message: &str,
-        metadata: &str,
-    ) -> tonic::Result<Response<String>> {
-        let mut request = Request::new(message.to_owned());
-        *request.metadata_mut() = tonic::metadata::MetadataMap::from_headers(headers(metadata));
-        let mut client = tonic::client::Grpc::new(self.channel.clone());
-        client.ready().await.unwrap();
-        client
-            .unary(request, path.parse().unwrap(), ProstCodec::default())
-            .await
-    }
-
-    async fn get(&self, message: &str, metadata: &str) -> String {
-        let answer = self.call(GET, message, metadata).await;
-        answer.map_or_else(
-            |status| format!("{:?} {}", status.code(), status.message()),
-            Response::into_inner,
-        )
-    }
-}
+use self::setup::{LATE, UNLISTED, on_both_sides};
+use crate::rig::secs;
 
 #[tokio::test]
 async fn a_listed_method_is_cached_by_its_message_for_its_ttl() {
@@ -314,6 +177,37 @@ async fn a_stale_answer_covers_an_unavailable_server() {
             assert_eq!(grpc.get("a", "").await, "1 #1");
             grpc.clock.advance(secs(1));
             assert_eq!(grpc.get("a", "").await, "Unavailable ");
+        },
+    )
+    .await;
+}
+
+#[tokio::test]
+async fn a_waiting_call_keeps_its_own_deadline() {
+    on_both_sides(
+        |cache| cache,
+        async |grpc| {
+            grpc.handler.gate.forget_permits(1000);
+            let hung = grpc.get("a", "");
+            let hurried = grpc.get("a", "grpc-timeout: 25S");
+            let time_passes = async {
+                grpc.call(LATE, "0", "").await.unwrap();
+                grpc.clock.advance(secs(25));
+
+                std::future::pending().await
+            };
+            // Under a server tonic's own timer is outside the layer, and the call reaches the handler.
+            let in_handler = async {
+                let mut timeouts = grpc.handler.timeouts.subscribe();
+                timeouts.wait_for(|timeout| timeout == "0n").await.unwrap();
+            };
+            tokio::select! {
+                biased;
+                _ = hung => panic!("the first call ended"),
+                answer = hurried => assert!(answer.starts_with("Cancelled"), "{answer}"),
+                () = in_handler => {}
+                () = time_passes => {}
+            }
         },
     )
     .await;

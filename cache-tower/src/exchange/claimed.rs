@@ -1,0 +1,35 @@
+//! Giving a response up, and letting go of those who waited for it.
+
+use std::sync::Arc;
+
+use crate::layer::Shared;
+use crate::passes::Fingerprint;
+use crate::reason::Reason;
+use crate::shelf::Load;
+
+/// A load whose response has arrived.
+pub(super) struct Claimed {
+    pub shared: Arc<Shared>,
+    pub load: Load,
+    pub fingerprint: Fingerprint,
+}
+
+impl Claimed {
+    /// Gives the response up, and with it the old entry if that is `overruled`.
+    pub fn refuse(self, reason: Reason, overruled: bool) -> Reason {
+        if overruled {
+            self.shared.shelf.discard(self.load.key());
+        }
+        if reason.is_lasting() {
+            self.stop_coalescing();
+        }
+        reason
+    }
+
+    pub fn stop_coalescing(&self) {
+        self.shared
+            .passes
+            .remember(self.fingerprint, self.shared.shelf.clock().now());
+        self.load.release();
+    }
+}
