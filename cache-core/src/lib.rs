@@ -67,6 +67,15 @@ pub use crate::stats::Stats;
 pub use crate::store::Store;
 pub use crate::watch::{Triggers, Watch, WatchBuilder};
 
+#[cfg(feature = "macros")]
+#[doc(hidden)]
+#[path = "expansion/mod.rs"]
+pub mod __private;
+
+#[cfg(feature = "macros")]
+#[doc = include_str!("../macro.md")]
+pub use cache_macros::cached;
+
 /// The engine, for this project's other crates. It may change in any release.
 #[doc(hidden)]
 pub mod __engine {

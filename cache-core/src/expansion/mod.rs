@@ -1,0 +1,28 @@
+//! What the expansion of `#[cached]` calls. It may change in any release.
+//!
+//! Nothing here caches. It finds a function's [`Cache`](crate::Cache), and fits the function's
+//! arguments and output to the engine's reads.
+
+#![allow(missing_docs, missing_debug_implementations)]
+
+mod options;
+mod parts;
+mod peel;
+mod shape;
+mod site;
+
+pub use self::options::{
+    configure, copy_argument, copy_receiver, duration, keep_none, require_concrete, share_errors,
+    stale_if, tag, tag_ref, tags,
+};
+pub use self::parts::{Parts, each};
+pub use self::peel::Peel;
+pub use self::shape::{Probe, Stored};
+pub use self::site::{Site, SiteCache, Types};
+pub use crate::__engine::{Tags, Turn, of as engine};
+
+/// The traits that answer for every type that has no inherent item of the same name.
+pub mod fallbacks {
+    pub use super::peel::Whole as _;
+    pub use super::shape::Otherwise as _;
+}

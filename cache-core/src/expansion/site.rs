@@ -1,0 +1,152 @@
+//! The static behind a `#[cached]` function.
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::ops::Deref;
+use std::sync::OnceLock;
+
+use crate::query::{CacheKey, CacheValue};
+use crate::realm::Realm;
+use crate::{Cache, CacheBuilder};
+
+/// The caches of one function, as a list with a link for each instantiation.
+///
+/// A static in a generic function is shared by all its instantiations and cannot name their types,
+/// so each finds its own cache by downcasting. Most functions have one.
+#[derive(Default)]
+pub struct Site(OnceLock<Link>);
+
+struct Link {
+    instance: Box<dyn Any + Send + Sync>,
+    rest: Box<Site>,
+}
+
+/// `M` is the type of a closure in the function, which differs with every generic parameter in
+/// scope there, `Self` included, whether or not `K` and `V` do.
+struct Instance<M, K, V>(Cache<K, V>, PhantomData<fn(M)>);
+
+/// The key and value types of a cache.
+pub struct Types<K, V>(PhantomData<fn() -> (K, V)>);
+
+impl<K, V> Types<K, V> {
+    pub const NEW: Self = Self(PhantomData);
+
+    /// Lets the `cache` option be anything that dereferences to the right kind of cache.
+    #[inline]
+    pub fn check(self, cache: &Cache<K, V>) -> &Cache<K, V> {
+        cache
+    }
+}
+
+/// A pointer and not a closure, so that no call's arguments can get into the policy.
+type Configure<K, V> = fn(CacheBuilder<K, V>, Build) -> CacheBuilder<K, V>;
+
+/// The circumstances in which a cache is being built.
+#[derive(Clone, Copy)]
+pub struct Build {
+    sandboxed: bool,
+    first: bool,
+}
+
+impl Build {
+    /// Whether to evaluate the `store` option.
+    ///
+    /// # Panics
+    ///
+    /// In the second instantiation of a function in a generic `impl`, which the macro cannot see.
+    #[track_caller]
+    pub fn takes_store(self) -> bool {
+        assert!(
+            self.first,
+            "`store` needs a non-generic function, or its instantiations would share entries"
+        );
+        !self.sandboxed
+    }
+}
+
+/// A function's cache for the length of one call.
+pub enum SiteCache<'a, K, V> {
+    Process(&'a Cache<K, V>),
+    Sandboxed(Cache<K, V>),
+}
+
+impl<K, V> Deref for SiteCache<'_, K, V> {
+    type Target = Cache<K, V>;
+
+    #[inline]
+    fn deref(&self) -> &Cache<K, V> {
+        match self {
+            Self::Process(cache) => cache,
+            Self::Sandboxed(cache) => cache,
+        }
+    }
+}
+
+impl Site {
+    pub const fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    /// The cache of the instantiation that `_marker` is from, built at first use.
+    #[inline]
+    pub fn cache<M: 'static, K: CacheKey, V: CacheValue>(
+        &'static self,
+        _: Types<K, V>,
+        _marker: M,
+        configure: Configure<K, V>,
+    ) -> SiteCache<'static, K, V> {
+        if let Some(sandbox) = Realm::sandbox() {
+            return SiteCache::Sandboxed(self.copy::<M, K, V>(&sandbox, configure));
+        }
+        let first = self.0.get().and_then(Link::cache::<M, K, V>);
+        SiteCache::Process(first.unwrap_or_else(|| self.search::<M, K, V>(configure, false)))
+    }
+
+    #[cold]
+    fn copy<M: 'static, K: CacheKey, V: CacheValue>(
+        &'static self,
+        sandbox: &Realm,
+        configure: Configure<K, V>,
+    ) -> Cache<K, V> {
+        let copy = sandbox.copy_of(self);
+        copy.search::<M, K, V>(configure, true).clone()
+    }
+
+    #[inline(never)]
+    fn search<M: 'static, K: CacheKey, V: CacheValue>(
+        &self,
+        configure: Configure<K, V>,
+        sandboxed: bool,
+    ) -> &Cache<K, V> {
+        let mut site = self;
+        loop {
+            let link = site.0.get_or_init(|| {
+                let first = std::ptr::eq(site, self);
+                let builder = configure(Cache::builder(), Build { sandboxed, first });
+                // The `configure` option can add a store too.
+                let builder = if sandboxed {
+                    builder.without_store()
+                } else {
+                    builder
+                };
+                let cache = builder.build();
+                Link {
+                    instance: Box::new(Instance::<M, K, V>(cache, PhantomData)),
+                    rest: Box::default(),
+                }
+            });
+            match link.cache::<M, K, V>() {
+                Some(cache) => return cache,
+                None => site = &link.rest,
+            }
+        }
+    }
+}
+
+impl Link {
+    #[inline]
+    fn cache<M: 'static, K: 'static, V: 'static>(&self) -> Option<&Cache<K, V>> {
+        let Instance(cache, _) = self.instance.downcast_ref::<Instance<M, K, V>>()?;
+        Some(cache)
+    }
+}

@@ -1,0 +1,100 @@
+//! The function's new body: ask the cache, and load only if it says so.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{quote, quote_spanned};
+
+use super::handle::site_of;
+use super::query::borrow;
+use super::{Expansion, at, local};
+
+impl Expansion<'_> {
+    pub(super) fn call(&self) -> TokenStream {
+        let output = &self.function.output;
+        let span = at(output);
+        let private = self.private(span);
+        let [shape, query, cache, rules, duty, found] =
+            ["shape", "query", "cache", "rules", "duty", "found"].map(|name| local(name, span));
+
+        let (imports, patterns) = (self.imports(), self.patterns(false));
+        let (probe, bind_query, bind_cache) = (self.shape(output), self.query(), self.cache());
+        let (error_rules, tags, load) = (self.error_rules(), self.call_tags(), self.load());
+        let perform = match self.options.detached_by() {
+            Some(option) => quote_spanned!(at(option)=> #duty.spawn(#rules, #load).await),
+            None => quote_spanned!(span=> #duty.run(#rules, #load).await),
+        };
+
+        // The block ends every borrow of the arguments before the load takes them.
+        quote_spanned! {span=>
+            #patterns
+            let (#shape, #rules, #duty) = {
+                #imports
+                let #shape = #probe;
+                #bind_query
+                #bind_cache
+                if let ::core::option::Option::Some(#found) = #private::engine(#cache).hit(&#query) {
+                    return #shape.join(::core::result::Result::Ok(#found));
+                }
+                let #rules = #shape.rules();
+                #error_rules
+                match #private::engine(#cache).turn(&#query, || #tags, #rules.sharing).await {
+                    #private::Turn::Done(#found) => return #shape.join(#found),
+                    #private::Turn::Load(#duty) => (#shape, #rules, #duty),
+                }
+            };
+            #shape.join(#perform)
+        }
+    }
+
+    /// The traits that answer for the types that a probe does not single out.
+    pub(super) fn imports(&self) -> TokenStream {
+        let private = self.private(Span::call_site());
+        quote!(#[allow(unused_imports)] use #private::fallbacks::*;)
+    }
+
+    /// Statements that end with the variable `cache`, a `&Cache`, in scope.
+    fn cache(&self) -> TokenStream {
+        let span = at(&self.function.output);
+        let [shape, query, cache] = ["shape", "query", "cache"].map(|name| local(name, span));
+        let types = quote_spanned!(span=> #shape.types(&#query));
+
+        if let Some(given) = &self.options.cache {
+            let (mut statements, span) = (TokenStream::new(), at(&given.value));
+            let reference = borrow(&given.value, "cache", &mut statements);
+            return quote_spanned!(span=> #statements let #cache = #types.check(#reference););
+        }
+        let site = match &self.options.handle {
+            Some(handle) => {
+                let site = site_of(&handle.value);
+                quote_spanned!(site.span()=> #site())
+            }
+            None => self.own_cache(types, &self.function.output, TokenStream::new()),
+        };
+        quote_spanned!(span=> let #cache = #site; let #cache = &*#cache;)
+    }
+
+    /// Statements that apply `share_errors` and `stale_if` to the variable `rules`.
+    fn error_rules(&self) -> TokenStream {
+        let share_errors = self.options.share_errors.iter().map(|it| (&it.name, None));
+        let stale_if = self.options.stale_if.iter();
+        let stale_if = stale_if.map(|it| (&it.name, Some(&it.value)));
+        let apply = |(option, value)| {
+            let span = at(option);
+            let [shape, rules] = ["shape", "rules"].map(|name| local(name, span));
+            let private = self.private(span);
+            quote_spanned!(span=> let #rules = #private::#option(#shape, #rules, #value);)
+        };
+        share_errors.chain(stale_if).map(apply).collect()
+    }
+
+    /// The tags that this call adds. With a handle the cache makes them, from the key.
+    fn call_tags(&self) -> TokenStream {
+        let private = self.private(Span::call_site());
+        match (&self.options.tags, &self.options.handle) {
+            (Some(tags), None) => {
+                let tags = self.tags(&tags.value);
+                quote!(#private::Tags::new(#tags))
+            }
+            _ => quote!(#private::Tags::NONE),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Makes a body independent of its caller, so that it can run in a task of its own.
+
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
+use syn::{FnArg, Ident, Pat, ReceiverKind, Signature, Type};
+
+use super::{Expansion, at, local};
+use crate::form::{self, Form};
+use crate::names;
+use crate::parse::{Argument, bare_type};
+
+#[derive(Default)]
+pub(super) struct Detached {
+    /// Statements for the caller's task, which copy what is borrowed.
+    pub(super) copies: TokenStream,
+    /// Statements for the new task, which lend the copies out under the arguments' names.
+    pub(super) loans: TokenStream,
+    pub(super) body: TokenStream,
+}
+
+impl Expansion<'_> {
+    /// The signature as written, less each `mut` that moves to a detached body's copy.
+    pub(super) fn signature(&self) -> Signature {
+        let mut sig = self.function.sig.clone();
+        for argument in self.copied() {
+            if let FnArg::Typed(typed) = &mut sig.inputs[argument.position]
+                && let Pat::Ident(name) = &mut *typed.pat
+            {
+                name.mutability = None;
+            }
+        }
+        sig
+    }
+
+    /// Only the body, as it was written, unless an option detaches it.
+    pub(super) fn detached(&self) -> Detached {
+        let mut detached = Detached {
+            body: self.function.body.clone(),
+            ..Detached::default()
+        };
+        if self.options.detached_by().is_none() {
+            return detached;
+        }
+
+        if let Some(receiver) = self.borrowed_receiver() {
+            let span = at(receiver);
+            let (copy, this) = (local("receiver", span), local("self", span));
+            let private = self.private(span);
+            detached.copies =
+                quote_spanned!(span=> let #copy = #private::copy_receiver(#receiver););
+            detached.loans = quote_spanned!(span=> let #this = &#copy;);
+            detached.body = names::rename_self(detached.body, &this);
+        }
+        for argument in self.copied() {
+            let Some(name) = argument.whole() else {
+                continue;
+            };
+            let (span, conditions) = (at(name), &argument.conditions);
+            let copy = local(&format!("copy{}", argument.position), span);
+            let form = Form::of(&argument.ty);
+            let (owned, lent) = (self.copy(form, name), form.lend(quote!(&#copy)));
+            let mutability = argument.plain().and_then(|it| it.mutability);
+            (detached.copies).extend(quote_spanned!(span=> #(#conditions)* let #copy = #owned;));
+            detached.loans.extend(quote_spanned! {span=>
+                #(#conditions)*
+                #[allow(unused_variables)]
+                let #mutability #name = #lent;
+            });
+        }
+        // An owned argument goes along even if the body never names it: it may be a guard.
+        let arguments = self.function.arguments.iter();
+        for argument in arguments.filter(|it| form::borrow_in(&it.ty).is_none()) {
+            if let Some(name) = argument.whole() {
+                let conditions = &argument.conditions;
+                (detached.loans).extend(quote_spanned!(at(name)=> #(#conditions)* let _ = &#name;));
+            }
+        }
+        detached
+    }
+
+    fn copied(&self) -> impl Iterator<Item = &Argument> {
+        let detached = self.options.detached_by().is_some();
+        self.function.copied_arguments().filter(move |_| detached)
+    }
+
+    /// The `self` of a detached method that borrows it and uses it.
+    fn borrowed_receiver(&self) -> Option<syn::Token![self]> {
+        let receiver = self.function.sig.receiver()?;
+        let lifetime = match &receiver.kind {
+            ReceiverKind::Reference(_, lifetime, _) => lifetime,
+            ReceiverKind::Typed(_, ty) => match bare_type(ty) {
+                Type::Reference(reference) => &reference.lifetime,
+                _ => return None,
+            },
+            _ => return None,
+        };
+        let lasts = lifetime.as_ref().is_some_and(|it| it.ident == "static");
+        let used = self.function.body_uses(&receiver.self_token.into());
+        (used && !lasts).then_some(receiver.self_token)
+    }
+
+    fn copy(&self, form: Form<'_>, name: &Ident) -> TokenStream {
+        let span = at(name);
+        let private = self.private(span);
+        let copy = quote_spanned!(span=> #private::copy_argument);
+        match form {
+            Form::Owned(_) => quote!(#name),
+            Form::Ref(_) => quote_spanned!(span=> #copy(#name)),
+            Form::Cow(_) => quote_spanned!(span=> #name.into_owned()),
+            Form::OptionRef(_) => quote_spanned!(span=> #name.map(#copy)),
+            Form::Refs(_) => {
+                quote_spanned!(span=> ::std::vec::Vec::from_iter(#name.iter().copied().map(#copy)))
+            }
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The function's own cache: where it lives, and the builder calls that its options stand for.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::{Ident, Type};
+
+use super::{Expansion, at, local};
+use crate::parse::{Duration, bare_type};
+
+impl Expansion<'_> {
+    /// An expression for the cache. `types` gives its key and value types, `output` is the return
+    /// type as it can be written here, and `tags` is a further builder call or nothing.
+    pub(super) fn own_cache(
+        &self,
+        types: TokenStream,
+        output: &Type,
+        tags: TokenStream,
+    ) -> TokenStream {
+        let span = at(output);
+        let private = self.private(span);
+        let (builder, build) = (local("builder", span), local("build", span));
+        let (answers, settings) = (self.answers(output), self.settings());
+        let configure = self.options.configure.as_ref().map(|it| {
+            let (configure, private) = (&it.value, self.private(at(&it.value)));
+            quote_spanned!(at(configure)=> let #builder = #private::configure(#builder, #configure);)
+        });
+        let store = self.options.store.as_ref().map(|it| {
+            let (method, store) = (&it.name, &it.value);
+            quote_spanned! {at(store)=>
+                let #builder = if #build.takes_store() { #builder.#method(#store) } else { #builder };
+            }
+        });
+        // The static is in a block of its own, where none of the user's code can see it. The empty
+        // closure has a different type in each instantiation of the function.
+        quote_spanned! {span=>
+            #private::Site::cache(
+                {
+                    static SITE: #private::Site = #private::Site::new();
+                    &SITE
+                },
+                #types,
+                || (),
+                |#builder, #build| {
+                    #answers
+                    #store
+                    let #builder = #builder #settings #tags;
+                    #configure
+                    #builder
+                },
+            )
+        }
+    }
+
+    /// The options that are one builder call each.
+    fn settings(&self) -> TokenStream {
+        let options = self.options;
+        let function = self.function.sig.ident.unraw().to_string();
+        let mut calls = match options.name {
+            Some(_) => TokenStream::new(),
+            None => quote!(.name(::core::concat!(::core::module_path!(), "::", #function))),
+        };
+        let mut call = |method: &Ident, value: TokenStream| {
+            calls.extend(quote_spanned!(at(method)=> .#method(#value)));
+        };
+        let durations = [
+            &options.ttl,
+            &options.stale_while_revalidate,
+            &options.stale_if_error,
+        ];
+        for it in durations.into_iter().flatten() {
+            call(&it.name, self.duration(&it.value));
+        }
+        let values = [
+            &options.name,
+            &options.capacity,
+            &options.version,
+            &options.store_if,
+        ];
+        for it in values.into_iter().flatten() {
+            call(&it.name, it.value.to_token_stream());
+        }
+        calls
+    }
+
+    /// Statements that tell the builder which answers are negative, and keep errors out of it.
+    fn answers(&self, output: &Type) -> TokenStream {
+        let options = self.options;
+        let span = at(output);
+        let (builder, private) = (local("builder", span), self.private(span));
+        let shape = self.shape(output);
+
+        let ttl = options.negative_ttl.as_ref();
+        let ttl = ttl.map_or(quote!(::core::time::Duration::ZERO), |it| {
+            self.duration(&it.value)
+        });
+        let negative = match (&options.negative_if, &options.negative_ttl) {
+            (Some(test), _) => {
+                let test = &test.value;
+                quote_spanned!(at(test)=> #builder.negative_ttl(#ttl, #test))
+            }
+            (None, Some(given)) => {
+                let span = at(&given.name);
+                let (builder, private) = (local("builder", span), self.private(span));
+                quote_spanned!(span=> #private::keep_none(#builder, #ttl))
+            }
+            (None, None) => quote_spanned!(span=> #shape.value().forget_none(#builder)),
+        };
+
+        let unfiltered = options.store_if.is_none().then(|| {
+            // Parameters of the enclosing `impl` or trait are not among our tokens.
+            let concrete = is_one_word(output)
+                .then(|| quote_spanned!(span=> #private::require_concrete::<#output>();));
+            quote_spanned!(span=> #concrete let #builder = #shape.forget_errors(#builder);)
+        });
+        quote_spanned!(span=> let #builder = #negative; #unfiltered)
+    }
+
+    /// An expression whose type says whether `output` is a `Result`.
+    pub(super) fn shape(&self, output: &Type) -> TokenStream {
+        let span = at(output);
+        let private = self.private(span);
+        quote_spanned!(span=> #private::Probe::<#output>::NEW.shape())
+    }
+
+    fn duration(&self, duration: &Duration) -> TokenStream {
+        match duration {
+            Duration::Literal(literal) => {
+                let (seconds, nanos) = (literal.as_secs(), literal.subsec_nanos());
+                quote_spanned!(Span::mixed_site()=> ::core::time::Duration::new(#seconds, #nanos))
+            }
+            Duration::Expr(expr) => {
+                let private = self.private(at(expr));
+                quote_spanned!(at(expr)=> #private::duration(#expr))
+            }
+        }
+    }
+}
+
+fn is_one_word(ty: &Type) -> bool {
+    let Type::Path(ty) = bare_type(ty) else {
+        return false;
+    };
+    ty.qself.is_none() && ty.path.get_ident().is_some_and(|word| word != "Self")
+}

@@ -1,0 +1,106 @@
+//! Which variables a piece of the user's code reads. This works on tokens, to see inside macros.
+
+use proc_macro2::{Group, Ident, Spacing, Span, TokenStream, TokenTree};
+use quote::ToTokens;
+use syn::Expr;
+use syn::ext::IdentExt;
+use syn::visit::Visit;
+
+use crate::parse::Bound;
+
+/// Where `expr` first reads the variable `name`, unless it binds that name for itself.
+pub(crate) fn read_in(expr: &Expr, name: &Ident) -> Option<Span> {
+    let mut bound = Bound::default();
+    bound.visit_expr(expr);
+    if bound.0.contains(name) {
+        return None;
+    }
+    mention(expr.to_token_stream(), name)
+}
+
+/// Where `tokens` first use `name` as a variable, or as `{name}` in a macro's format string.
+pub(crate) fn mention(tokens: TokenStream, name: &Ident) -> Option<Span> {
+    search(tokens, &name.unraw().to_string(), false)
+}
+
+fn search(tokens: TokenStream, name: &str, in_macro: bool) -> Option<Span> {
+    let tokens = Vec::from_iter(tokens);
+    tokens.iter().enumerate().find_map(|(at, token)| {
+        let (before, after) = (&tokens[..at], &tokens[at + 1..]);
+        match token {
+            TokenTree::Ident(ident) if ident.unraw() == name && is_variable(before, after) => {
+                Some(ident.span())
+            }
+            TokenTree::Literal(text) if in_macro && interpolates(&text.to_string(), name) => {
+                Some(text.span())
+            }
+            TokenTree::Group(group) => {
+                search(group.stream(), name, in_macro || is(before.last(), '!'))
+            }
+            _ => None,
+        }
+    })
+}
+
+fn is(token: Option<&TokenTree>, symbol: char) -> bool {
+    matches!(token, Some(TokenTree::Punct(punct)) if punct.as_char() == symbol)
+}
+
+/// Rules out fields, methods, path segments, labels of struct fields and named macro arguments.
+fn is_variable(before: &[TokenTree], after: &[TokenTree]) -> bool {
+    let (last, second_last) = (before.last(), before.iter().nth_back(1));
+    let member = is(last, '.') && !is(second_last, '.');
+    let segment = is(last, ':') && is(second_last, ':');
+    let assigned = matches!(
+        after.first(),
+        Some(TokenTree::Punct(it)) if it.as_char() == '=' && it.spacing() == Spacing::Alone
+    );
+    // `*self = …` does read `self`.
+    let label = is(after.first(), ':') || (assigned && !is(last, '*'));
+    !(member || segment || label)
+}
+
+fn interpolates(text: &str, name: &str) -> bool {
+    let text = text.replace("{{", "");
+    text.contains(&format!("{{{name}}}")) || text.contains(&format!("{{{name}:"))
+}
+
+/// Replaces the variable `self` with `replacement`, except in nested functions and imports.
+pub(crate) fn rename_self(tokens: TokenStream, replacement: &Ident) -> TokenStream {
+    let tokens = Vec::from_iter(tokens);
+    // The keyword of the nested item that is being passed over.
+    let mut item = None;
+    let rename = |(at, token): (usize, &TokenTree)| {
+        let (before, after) = (&tokens[..at], &tokens[at + 1..]);
+        match token {
+            TokenTree::Ident(word) if word == "use" => item = Some("use"),
+            // Without a name after it, `fn` begins a pointer type.
+            TokenTree::Ident(word)
+                if word == "fn" && matches!(after.first(), Some(TokenTree::Ident(_))) =>
+            {
+                item = Some("fn");
+            }
+            TokenTree::Punct(end) if end.as_char() == ';' => item = None,
+            TokenTree::Group(body)
+                if item == Some("fn") && body.delimiter() == proc_macro2::Delimiter::Brace =>
+            {
+                item = None;
+            }
+            _ if item.is_some() => {}
+            TokenTree::Ident(word) if word == "self" && is_variable(before, after) => {
+                let mut renamed = replacement.clone();
+                renamed.set_span(replacement.span().located_at(word.span()));
+                return renamed.into();
+            }
+            TokenTree::Group(group) => {
+                let inside = rename_self(group.stream(), replacement);
+                let mut renamed = Group::new(group.delimiter(), inside);
+                renamed.set_span(group.span());
+                return renamed.into();
+            }
+            _ => {}
+        }
+        token.clone()
+    };
+    tokens.iter().enumerate().map(rename).collect()
+}

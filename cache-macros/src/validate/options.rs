@@ -1,0 +1,86 @@
+//! Options that are missing, or that contradict each other.
+
+use super::Check;
+use crate::names;
+
+impl Check<'_> {
+    pub(super) fn policy(&mut self) {
+        let options = self.options;
+        if options.cache.is_none() {
+            if options.ttl.is_none() {
+                self.refuse(
+                    &self.function.sig.ident,
+                    "say how long an answer stays fresh: add `ttl = \"60s\"`, \
+                     or `cache = …` to use a cache that you built",
+                );
+            }
+            if let (Some(stale_if), None, None) = (
+                &options.stale_if,
+                &options.stale_if_error,
+                &options.configure,
+            ) {
+                self.refuse(
+                    &stale_if.name,
+                    "`stale_if` chooses the errors that `stale_if_error` covers; \
+                     add `stale_if_error = \"10m\"`",
+                );
+            }
+            return;
+        }
+        for (name, _) in options.policy() {
+            let fix = "set it where that cache is built";
+            self.refuse(name, format!("`{name}` cannot stand beside `cache`; {fix}"));
+        }
+        if let Some(handle) = &options.handle {
+            self.refuse(
+                &handle.name,
+                "`handle` cannot stand beside `cache`; remove it and use that cache directly",
+            );
+        }
+    }
+
+    /// The cache is built once, so the first call's arguments would set the policy for all.
+    pub(super) fn policy_is_constant(&mut self) {
+        let variables = self.function.names();
+        for (option, expr) in self.options.policy() {
+            let Some(expr) = expr else { continue };
+            for variable in &variables {
+                if let Some(span) = names::read_in(expr, variable) {
+                    let message = format!(
+                        "`{option}` is set once for all calls, so it cannot use `{variable}`; \
+                         use a constant, or build a `Cache` and name it with `cache = …`"
+                    );
+                    self.refuse_at(span, message);
+                }
+            }
+        }
+    }
+
+    pub(super) fn key_options(&mut self) {
+        if let (Some(_), Some(skip)) = (&self.options.key, &self.options.skip) {
+            self.refuse(
+                &skip.name,
+                "`key` already leaves out every argument that it does not name; remove `skip`",
+            );
+        }
+    }
+
+    pub(super) fn store(&mut self) {
+        let Some(store) = &self.options.store else {
+            return;
+        };
+        if self.options.name.is_none() && self.options.cache.is_none() {
+            self.refuse(
+                &store.name,
+                "entries in a store are found by their cache's name; add `name = \"…\"`",
+            );
+        }
+        if let Some(generic) = self.first_generic() {
+            self.refuse_at(
+                generic,
+                "`store` needs a non-generic function, or its instantiations would share entries; \
+                 write one cached function for each type",
+            );
+        }
+    }
+}
