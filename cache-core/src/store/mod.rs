@@ -21,6 +21,8 @@ mod envelope;
 mod errands;
 #[cfg(feature = "serde")]
 mod key_encoding;
+#[cfg(feature = "encryption")]
+mod protected;
 mod record;
 mod subscribers;
 
@@ -33,6 +35,8 @@ pub(crate) use self::backing::{Backing, Codec, Tier};
 pub use self::digest::Digest;
 pub(crate) use self::envelope::{Unsealed, WallOffset};
 pub(crate) use self::errands::{Action, Errands, detach};
+#[cfg(feature = "encryption")]
+pub use self::protected::{Encrypted, EncryptedBuilder, Secret};
 pub use self::record::{Acquire, Acquired, Lease, Record};
 pub use self::subscribers::{Registration, Subscribers, register};
 use crate::error::StoreError;
