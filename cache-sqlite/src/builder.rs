@@ -1,0 +1,122 @@
+use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use cache_core::{Clock, SystemClock};
+
+use crate::SqliteStore;
+use crate::error::{Error, Fault, Result};
+
+const MIN_BYTES: u64 = 64 << 10;
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// The options of a [`SqliteStore`], from [`SqliteStore::builder`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct SqliteStoreBuilder(Config);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Config {
+    pub(crate) path: PathBuf,
+    pub(crate) max_bytes: u64,
+    pub(crate) poll_interval: Duration,
+    pub(crate) lease_timeout: Duration,
+    pub(crate) busy_timeout: Duration,
+    pub(crate) durable: bool,
+    pub(crate) clock: Arc<dyn Clock>,
+}
+
+impl Config {
+    pub(crate) fn validate(&self) -> Result<()> {
+        let problem = if self.max_bytes < MIN_BYTES {
+            "`max_bytes` must be at least 65,536"
+        } else if self.poll_interval.is_zero() {
+            "`poll_interval` must not be zero"
+        } else if self.lease_timeout.is_zero() {
+            "`lease_timeout` must not be zero"
+        } else {
+            return Ok(());
+        };
+        Err(Fault::InvalidOption(problem))
+    }
+}
+
+impl SqliteStoreBuilder {
+    pub(crate) fn new(path: &Path) -> Self {
+        Self(Config {
+            // The file may be opened again after the working directory has changed. A path that
+            // is refused here is refused there too, where the error can be returned.
+            path: path::absolute(path).unwrap_or_else(|_| path.to_owned()),
+            max_bytes: 256 << 20,
+            poll_interval: Duration::from_millis(100),
+            lease_timeout: Duration::from_secs(3),
+            busy_timeout: Duration::from_secs(5),
+            durable: false,
+            clock: Arc::new(SystemClock::default()),
+        })
+    }
+
+    /// Bounds the file's size; the entries that were read from it least recently make room. The
+    /// default is 256 MiB and the least is 64 KiB.
+    ///
+    /// A value of more than half the bound stays in memory only. The write-ahead log is extra: it
+    /// is emptied once a second, and whenever it passes a quarter of the bound.
+    pub fn max_bytes(mut self, bytes: u64) -> Self {
+        self.0.max_bytes = bytes;
+        self
+    }
+
+    /// How often to look for other processes' changes, and so how long this process's memory can
+    /// lag behind them. The default is 100 ms, and more than a day counts as a day.
+    pub fn poll_interval(mut self, interval: Duration) -> Self {
+        self.0.poll_interval = interval.min(DAY);
+        self
+    }
+
+    /// How long others wait for this process's loads once it has died or frozen. The default is
+    /// 3 s, and more than a day counts as a day. A live process renews its leases, so this does not
+    /// limit a load.
+    pub fn lease_timeout(mut self, timeout: Duration) -> Self {
+        self.0.lease_timeout = timeout.min(DAY);
+        self
+    }
+
+    /// How long an operation waits for another connection's lock before it fails. The default
+    /// is 5 s.
+    pub fn busy_timeout(mut self, timeout: Duration) -> Self {
+        self.0.busy_timeout = timeout;
+        self
+    }
+
+    /// Syncs every write to the disk before it returns. Off by default: a power cut, unlike a
+    /// killed process, can then undo the last second's writes, invalidations included. An `erase`
+    /// is always synced.
+    pub fn durable(mut self, durable: bool) -> Self {
+        self.0.durable = durable;
+        self
+    }
+
+    /// The clock by which rows expire and `takeover_after` passes. Give it the caches' clock.
+    ///
+    /// The other durations here are about other processes, and run in real time.
+    pub fn clock(mut self, clock: impl Clock) -> Self {
+        self.0.clock = Arc::new(clock);
+        self
+    }
+
+    /// Opens the file, as [`SqliteStore::open`] does.
+    ///
+    /// # Errors
+    ///
+    /// As for [`SqliteStore::open`], and if an option is out of range.
+    pub async fn open(self) -> Result<SqliteStore, Error> {
+        let store = self.lazy();
+        store.connect().await?;
+        Ok(store)
+    }
+
+    /// Opens the file on first use, as [`SqliteStore::lazy`] does.
+    pub fn lazy(self) -> SqliteStore {
+        SqliteStore::start(self.0)
+    }
+}

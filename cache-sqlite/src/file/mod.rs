@@ -1,0 +1,161 @@
+//! Opening the file, and looking after its write-ahead log.
+
+mod identify;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
+
+use rusqlite::config::DbConfig::{
+    SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, SQLITE_DBCONFIG_RESET_DATABASE,
+};
+use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
+
+use self::identify::Contents;
+use crate::builder::Config;
+use crate::error::{ErrorKind, Fault, Result};
+use crate::tables::{self, PAGE};
+
+/// Dropping it writes nothing, which suits a file in doubt. [`close`](Self::close) tidies up.
+pub(crate) struct File {
+    db: Connection,
+    inode: (u64, u64),
+    wal: PathBuf,
+}
+
+impl File {
+    /// Empties a file of ours that is known to be `damaged`, or is found to be.
+    pub(crate) fn open(config: &Config, damaged: bool) -> Result<Self> {
+        let contents = identify::inspect(&config.path)?;
+        let ours = contents == Contents::Ours;
+        let attempt = |reset| {
+            let file = Self::connect(&config.path)?;
+            if reset {
+                file.reset()?;
+                tracing::error!(path = %config.path.display(), "emptied a damaged cache file");
+            }
+            file.prepare(config)?;
+            Ok::<_, Fault>(file)
+        };
+        match attempt(ours && damaged) {
+            Err(fault) if ours && fault.kind() == ErrorKind::Damaged => attempt(true),
+            opened => opened,
+        }
+    }
+
+    fn connect(path: &Path) -> Result<Self> {
+        let inode = identify::inode(path)?;
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let mut db = Connection::open_with_flags(path, flags)?;
+        db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+        db.set_prepared_statement_cache_capacity(48);
+        db.busy_handler(Some(wait_briefly))?;
+        // SQLite follows links, and keeps the log beside their target.
+        let mut wal = fs::canonicalize(path)?.into_os_string();
+        wal.push("-wal");
+        let wal = wal.into();
+        Ok(Self { db, inode, wal })
+    }
+
+    fn prepare(&self, config: &Config) -> Result<()> {
+        // This time the log counts too.
+        if identify::read_header(&self.db)? == Contents::Blank {
+            self.create_tables(&config.path)?;
+        }
+        // After the tables, so that the file says whose it is without its log.
+        self.db.pragma_update(None, "journal_mode", "WAL")?;
+        let synchronous = if config.durable { "FULL" } else { "NORMAL" };
+        self.db.pragma_update(None, "synchronous", synchronous)?;
+        // Freed pages are zeroed, and no value goes to a temporary file.
+        self.db.pragma_update(None, "secure_delete", true)?;
+        self.db.pragma_update(None, "temp_store", "MEMORY")?;
+        // Pages are small, so the default would sync after every megabyte.
+        self.db.pragma_update(None, "wal_autocheckpoint", 8192)?;
+        Ok(())
+    }
+
+    fn create_tables(&self, path: &Path) -> Result<()> {
+        if !self.is_empty()? {
+            return self.verify();
+        }
+        identify::make_private(path)?;
+        self.choose_layout()?;
+        let transaction = self.begin(TransactionBehavior::Immediate)?;
+        if self.is_empty()? {
+            tables::create(&transaction)?;
+        }
+        transaction.commit()?;
+        self.verify()
+    }
+
+    fn is_empty(&self) -> Result<bool> {
+        Ok(!self.db.prepare("SELECT 1 FROM sqlite_schema")?.exists([])?)
+    }
+
+    /// With `auto_vacuum`, a commit gives its free pages back.
+    fn choose_layout(&self) -> Result<()> {
+        self.db.pragma_update(None, "page_size", PAGE as i64)?;
+        Ok(self.db.pragma_update(None, "auto_vacuum", "FULL")?)
+    }
+
+    /// Empties the file in place and under SQLite's locks, so other processes can keep it open.
+    fn reset(&self) -> Result<()> {
+        // Reading the schema keeps the connection in WAL mode. It may well fail.
+        let _ = self.is_empty();
+        if let Err(newer @ Fault::NewerFormat(_)) = identify::read_header(&self.db) {
+            return Err(newer);
+        }
+        self.db
+            .set_db_config(SQLITE_DBCONFIG_RESET_DATABASE, true)?;
+        self.db.execute_batch("VACUUM")?;
+        self.db
+            .set_db_config(SQLITE_DBCONFIG_RESET_DATABASE, false)?;
+        Ok(())
+    }
+
+    pub(crate) fn begin(&self, behavior: TransactionBehavior) -> Result<Transaction<'_>> {
+        Ok(Transaction::new_unchecked(&self.db, behavior)?)
+    }
+
+    /// Fails if, for one, a later release has taken the file over.
+    pub(crate) fn verify(&self) -> Result<()> {
+        match identify::read_header(&self.db)? {
+            Contents::Ours => Ok(()),
+            Contents::Blank => Err(Fault::NotACache),
+        }
+    }
+
+    pub(crate) fn is_at(&self, path: &Path) -> bool {
+        identify::inode(path).is_ok_and(|inode| inode == self.inode)
+    }
+
+    pub(crate) fn wal_bytes(&self) -> u64 {
+        fs::metadata(&self.wal).map_or(0, |metadata| metadata.len())
+    }
+
+    /// Moves the log into the file and cuts it to nothing. Older versions of pages go with it.
+    pub(crate) fn empty_wal(&self) -> Result<()> {
+        let checkpoint = "PRAGMA wal_checkpoint(TRUNCATE)";
+        let blocked = self.db.query_row(checkpoint, [], |row| row.get(0))?;
+        if blocked {
+            Err(Fault::LogInUse)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The last connection to close removes the log and the shared memory.
+    pub(crate) fn close(self) {
+        let _ = self
+            .db
+            .set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false);
+    }
+}
+
+/// Short and even: SQLite's own back-off starves whoever has waited longest, and the session has
+/// other processes' changes to look for between attempts.
+fn wait_briefly(attempts: i32) -> bool {
+    thread::sleep(Duration::from_millis(1));
+    attempts < 10
+}

@@ -1,0 +1,142 @@
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use cache_core::StoreError;
+use cache_core::store::{
+    Acquire, Acquired, Digest, Lease, Record, Registration, Store, Subscribers, async_trait,
+    register,
+};
+
+use crate::builder::{Config, SqliteStoreBuilder};
+use crate::error::Error;
+use crate::session::Session;
+use crate::tables::changes::Change;
+use crate::worker::{Guard, Handle};
+
+/// A store in one SQLite file, which any number of caches and processes may share.
+///
+/// - **One load per key** across the processes. If the one that loads dies, another takes over
+///   within the [`lease_timeout`](SqliteStoreBuilder::lease_timeout).
+/// - **Invalidation** holds in the file when the call returns, and in other processes' memory one
+///   [`poll_interval`](SqliteStoreBuilder::poll_interval) later, plus the time of the one
+///   transaction or checkpoint that their store is in.
+/// - **`erase`** returns `Ok` only once the values are in neither the file nor its write-ahead log.
+///   Digests of keys and tags can remain.
+/// - **Faults** of the disk or the file are misses and logged errors. An invalidation that cannot
+///   be written returns an error, and is written before this store reads the file again.
+///
+/// The file is used from a thread of the store's own, so the store outlives any runtime. Clones
+/// share that thread. Dropping the last one waits for it to close the file.
+///
+/// The file must be on a local disk: SQLite's write-ahead log needs shared memory.
+#[derive(Clone)]
+pub struct SqliteStore {
+    worker: Arc<Handle>,
+    subscribers: Subscribers,
+    _registration: Option<Registration>,
+}
+
+impl SqliteStore {
+    /// Opens the file, or creates it with mode 0600 in a folder that exists. A cache file that
+    /// turns out to be damaged is emptied.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be opened, is not a cache file, or is from a later release. It is then
+    /// left untouched.
+    pub async fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::builder(path).open().await
+    }
+
+    /// A store that opens the file on first use, for statics and `#[cached]`. It needs no runtime.
+    ///
+    /// What [`open`](Self::open) would return as an error is logged, and is a miss. Every use
+    /// tries again.
+    pub fn lazy(path: impl AsRef<Path>) -> Self {
+        Self::builder(path).lazy()
+    }
+
+    /// Starts on a store with other options than the defaults.
+    pub fn builder(path: impl AsRef<Path>) -> SqliteStoreBuilder {
+        SqliteStoreBuilder::new(path.as_ref())
+    }
+
+    /// The file's absolute path.
+    pub fn path(&self) -> &Path {
+        self.worker.path()
+    }
+
+    pub(crate) fn start(config: Config) -> Self {
+        let subscribers = Subscribers::new();
+        let store = Self {
+            worker: Arc::new(Handle::spawn(config, subscribers.clone())),
+            subscribers,
+            _registration: None,
+        };
+        Self {
+            _registration: Some(register(store.clone())),
+            ..store
+        }
+    }
+
+    pub(crate) async fn connect(&self) -> Result<(), Error> {
+        self.worker.call(None, Session::settle).await
+    }
+
+    async fn change(&self, change: Change) -> Result<(), StoreError> {
+        let written = self.worker.call(Some(change), Session::settle);
+        written.await.map_err(StoreError::new)
+    }
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    fn subscribers(&self) -> &Subscribers {
+        &self.subscribers
+    }
+
+    async fn read(&self, key: Digest) -> Result<Option<Record>, StoreError> {
+        let record = self.worker.call(None, move |session| session.find(key));
+        record.await.map_err(StoreError::new)
+    }
+
+    async fn acquire(&self, request: &Acquire) -> Result<Acquired, StoreError> {
+        let acquired = self.worker.acquire(request.clone());
+        acquired.await.map_err(StoreError::new)
+    }
+
+    async fn commit(&self, lease: Lease, record: Option<Record>) -> Result<bool, StoreError> {
+        // Unless the commit has ended the lease, dropping the guard does.
+        let guard: Guard = lease.into_inner()?;
+        let commit = move |session: &mut Session| session.commit(guard.grant(), record.as_ref());
+        let committed = self.worker.call(None, commit);
+        committed.await.map_err(StoreError::new)
+    }
+
+    async fn remove(&self, key: Digest) -> Result<(), StoreError> {
+        self.change(Change::Key(key)).await
+    }
+
+    async fn invalidate(&self, tag: Digest) -> Result<(), StoreError> {
+        self.change(Change::Invalidated(tag)).await
+    }
+
+    async fn mark_stale(&self, tag: Digest, time: SystemTime) -> Result<(), StoreError> {
+        self.change(Change::MarkedStale(tag, time)).await
+    }
+
+    async fn erase(&self, tag: Digest) -> Result<(), StoreError> {
+        let erased = (self.worker).call(Some(Change::Invalidated(tag)), Session::scrub);
+        erased.await.map_err(StoreError::new)
+    }
+}
+
+impl fmt::Debug for SqliteStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SqliteStore")
+            .field("path", &self.path())
+            .finish_non_exhaustive()
+    }
+}

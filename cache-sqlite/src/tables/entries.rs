@@ -1,0 +1,163 @@
+//! Records: a row of `entries`, a row of `payloads`, and a row of `tags` for each tag.
+
+use cache_core::store::{Digest, Record};
+use rusqlite::{Connection, OptionalExtension};
+
+use super::{PAGE, column, execute, nanos, pack, time_of, unpack, value};
+use crate::error::Result;
+
+/// The record of `key`, if it has not expired.
+pub(crate) fn find(db: &Connection, key: Digest, now: i64) -> Result<Option<Record>> {
+    type Row = (i64, Vec<u8>, Vec<u8>, i64, Option<i64>);
+
+    let mut statement = db.prepare_cached(
+        "SELECT id, tags, bytes, checksum, stale_at FROM entries JOIN payloads USING (slot)
+         WHERE key = ? AND expires_at > ?",
+    )?;
+    let row = statement.query_row((key.as_bytes(), now), |row| row.try_into());
+    let Some::<Row>((id, tags, mut bytes, sum, stale_at)) = row.optional()? else {
+        return Ok(None);
+    };
+    if sum != checksum(key, id, &tags, &bytes) {
+        // The cache counts a record that does not decode, and its next load replaces it.
+        tracing::error!(path = db.path(), "an entry of the cache file is damaged");
+        bytes.clear();
+    }
+    let record = Record::new(id.cast_unsigned(), bytes, unpack(&tags).collect());
+    Ok(Some(record.with_marked_stale(stale_at.map(time_of))))
+}
+
+/// The key must have no record. `used` orders evictions.
+pub(crate) fn insert(
+    db: &Connection,
+    key: Digest,
+    record: &Record,
+    now: i64,
+    used: i64,
+) -> Result<()> {
+    let (id, tags, bytes) = (
+        record.id().cast_signed(),
+        pack(record.tags()),
+        record.bytes(),
+    );
+    let sum = checksum(key, id, &tags, bytes);
+    let expires_at = now.saturating_add(nanos(record.expires_in()));
+    execute(
+        db,
+        "INSERT INTO entries (key, id, tags, checksum, expires_at, used) VALUES (?, ?, ?, ?, ?, ?)",
+        (key.as_bytes(), id, tags, sum, expires_at, used),
+    )?;
+    let slot = db.last_insert_rowid();
+    let (head, tail) = padding(bytes.len() as u64);
+    execute(
+        db,
+        "INSERT INTO payloads VALUES (?, zeroblob(?), ?, zeroblob(?))",
+        (slot, head, bytes, tail),
+    )?;
+    for tag in record.tags() {
+        execute(db, "INSERT INTO tags VALUES (?, ?)", (tag.as_bytes(), slot))?;
+    }
+    Ok(())
+}
+
+/// The zeros before and after a value that keep all of it in overflow pages.
+///
+/// `secure_delete` zeroes a row where it is, but not the copies that rebalancing a b-tree has left
+/// in the unused parts of other pages. Overflow pages belong to one row and are zeroed whole. By
+/// SQLite's file format, a row that nearly fills its last overflow page keeps only the minimum in
+/// the tree, and the head covers that.
+fn padding(len: u64) -> (i64, i64) {
+    const IN_TREE: u64 = (PAGE - 12) * 32 / 255 - 23;
+    const PER_PAGE: u64 = PAGE - 4;
+    const ROW_HEADER: u64 = 16;
+
+    let spill = len + ROW_HEADER;
+    let tail = spill.next_multiple_of(PER_PAGE) - spill;
+    (IN_TREE as i64, tail as i64)
+}
+
+/// SQLite checks the shape of its pages, not what is in them.
+fn checksum(key: Digest, id: i64, tags: &[u8], bytes: &[u8]) -> i64 {
+    let mut hasher = crc32fast::Hasher::new();
+    for part in [key.as_bytes().as_slice(), &id.to_be_bytes(), tags, bytes] {
+        hasher.update(part);
+    }
+    hasher.finalize().into()
+}
+
+pub(crate) fn touch(db: &Connection, key: Digest, used: i64) -> Result<()> {
+    execute(
+        db,
+        "UPDATE entries SET used = ? WHERE key = ?",
+        (used, key.as_bytes()),
+    )
+    .map(drop)
+}
+
+pub(crate) fn mark_stale(db: &Connection, tag: Digest, time: i64) -> Result<()> {
+    let sql = "UPDATE entries SET stale_at = min(coalesce(stale_at, ?2), ?2)
+               WHERE slot IN (SELECT slot FROM tags WHERE tag = ?1)";
+    execute(db, sql, (tag.as_bytes(), time)).map(drop)
+}
+
+pub(crate) fn remove(db: &Connection, key: Digest) -> Result<()> {
+    let slots = column(
+        db,
+        "SELECT slot FROM entries WHERE key = ?",
+        [key.as_bytes()],
+    )?;
+    delete(db, &slots)
+}
+
+pub(crate) fn remove_tagged(db: &Connection, tag: Digest) -> Result<()> {
+    let slots = column(db, "SELECT slot FROM tags WHERE tag = ?", [tag.as_bytes()])?;
+    delete(db, &slots)
+}
+
+pub(crate) fn remove_all(db: &Connection) -> Result<()> {
+    delete(db, &column(db, "SELECT slot FROM entries", [])?)
+}
+
+pub(crate) fn any_expired(db: &Connection, now: i64) -> Result<bool> {
+    value(
+        db,
+        "SELECT EXISTS (SELECT 1 FROM entries WHERE expires_at <= ?)",
+        [now],
+    )
+}
+
+/// Returns how many there were, up to `limit`.
+pub(crate) fn remove_expired(db: &Connection, now: i64, limit: u32) -> Result<usize> {
+    let slots = column(
+        db,
+        "SELECT slot FROM entries WHERE expires_at <= ? LIMIT ?",
+        (now, limit),
+    )?;
+    delete(db, &slots).map(|()| slots.len())
+}
+
+/// Drops an expired record, or else the least recently used. `false` if there is none.
+pub(crate) fn evict(db: &Connection, now: i64) -> Result<bool> {
+    if remove_expired(db, now, 1)? > 0 {
+        return Ok(true);
+    }
+    let slots = column(db, "SELECT slot FROM entries ORDER BY used LIMIT 1", [])?;
+    delete(db, &slots).map(|()| !slots.is_empty())
+}
+
+/// Row by row: one cascading statement would keep a copy of every page that it changes.
+fn delete(db: &Connection, slots: &[i64]) -> Result<()> {
+    for slot in slots {
+        let tags: Vec<u8> = value(db, "SELECT tags FROM entries WHERE slot = ?", [slot])?;
+        for tag in unpack(&tags) {
+            execute(
+                db,
+                "DELETE FROM tags WHERE tag = ? AND slot = ?",
+                (tag.as_bytes(), slot),
+            )?;
+        }
+        execute(db, "DELETE FROM payloads WHERE slot = ?", [slot])?;
+        execute(db, "DELETE FROM entries WHERE slot = ?", [slot])?;
+    }
+    Ok(())
+}

@@ -1,0 +1,94 @@
+//! Loads in flight, between stores.
+
+use std::time::Duration;
+
+use cache_core::{MockClock, Outcome};
+
+use crate::support::{Disk, NEVER, begin_load, read, until, users};
+
+#[tokio::test]
+async fn a_waiter_keeps_the_value_and_holds_up_no_other_key() {
+    let disk = Disk::new();
+    let (leader, waiter) = (disk.users().await, disk.users().await);
+    let load = begin_load(&leader, 1, "leader").await;
+    let (waited, ()) = tokio::join!(biased; read(&waiter, 1, "waiter"), async {
+        assert_eq!(read(&waiter, 2, "other").await.1, Outcome::Miss);
+        load.await;
+    });
+    assert_eq!(waited, ("leader".into(), Outcome::StoreHit));
+    assert_eq!(read(&waiter, 1, "waiter").await.1, Outcome::Hit);
+}
+
+#[tokio::test]
+async fn a_long_load_renews_its_lease() {
+    let disk = Disk::new();
+    let store = disk.builder().lease_timeout(Duration::from_millis(100));
+    let load = begin_load(&users(store.lazy()).build(), 1, "slow").await;
+    let db = disk.sql();
+    let number = |sql| db.query_row(sql, [], |row| row.get::<_, i64>(0)).unwrap();
+    let lapse = number("SELECT renewed_at + timeout FROM leases");
+    until("it is renewed", async || {
+        number("SELECT renewed_at FROM leases") > lapse
+    })
+    .await;
+    load.await;
+    assert_eq!(disk.count("leases"), 0);
+}
+
+#[tokio::test]
+async fn a_lease_ends_at_takeover_after() {
+    let (disk, clock) = (Disk::new(), MockClock::new());
+    let open = || users(disk.builder().clock(clock.clone()).lazy()).build();
+    let slow = begin_load(&open(), 1, "slow").await;
+    clock.advance(NEVER);
+    assert_eq!(read(&open(), 1, "newer").await.1, Outcome::Miss);
+    slow.await;
+    assert_eq!(open().get(&1).await.unwrap(), "newer");
+}
+
+#[tokio::test]
+async fn nobody_waits_for_a_load_that_was_invalidated() {
+    let disk = Disk::new();
+    let (one, other) = (disk.users().await, disk.users().await);
+    let doomed = begin_load(&one, 1, "old").await;
+    other.tagged("user/1").invalidate().await.unwrap();
+    assert_eq!(read(&other, 1, "new").await, ("new".into(), Outcome::Miss));
+    doomed.await;
+    assert_eq!(one.get(&1).await.unwrap(), "new");
+}
+
+#[tokio::test]
+async fn a_commit_is_refused_when_its_invalidation_has_left_the_log() {
+    let disk = Disk::new();
+    let small = || {
+        disk.builder()
+            .max_bytes(64 << 10)
+            .poll_interval(NEVER)
+            .lazy()
+    };
+    let loader = users(small()).value_tags(|_, team| [team.clone()]).build();
+    let other = users(small()).build();
+    for (id, invalidated) in [(1, false), (2, true)] {
+        let load = begin_load(&loader, id, "red").await;
+        if invalidated {
+            other.tagged("red").invalidate().await.unwrap();
+        }
+        for id in 100..200 {
+            other.invalidate(&id).await.unwrap();
+        }
+        load.await;
+        assert_eq!(other.get(&id).await.is_none(), invalidated);
+    }
+}
+
+#[tokio::test]
+async fn a_failed_load_leaves_no_lease_for_the_next_run() {
+    let disk = Disk::new();
+    let cache = disk.users().await;
+    assert_eq!(
+        cache.get_or_load(&1, || async { Err("down") }).await,
+        Err("down")
+    );
+    drop(cache);
+    assert_eq!(disk.count("leases"), 0);
+}

@@ -1,0 +1,21 @@
+//! The store, used as a program would use it.
+
+mod bounds;
+mod coherence;
+mod encryption;
+mod erase;
+#[cfg(target_os = "linux")]
+mod faults;
+mod leases;
+mod opening;
+#[cfg(unix)]
+mod processes;
+mod support;
+
+use cache_core::store::contract;
+
+#[tokio::test]
+async fn the_store_keeps_the_contract() {
+    let disk = support::Disk::new();
+    contract::check(disk.open().await, disk.open().await).await;
+}
