@@ -120,9 +120,9 @@ async fn an_entry_that_304s_keep_adding_fields_to_is_dropped() {
     rig.miss("GET /a", ok(TAGGED, "")).await;
     let service = tower::Layer::layer(
         &rig.layer,
-        tower::service_fn(async |_| {
+        tower::service_fn(|_: http::Request<String>| {
             let fields = String::from_iter((0..1024).map(|n| format!("x-{n}: 1\n")));
-            std::io::Result::Ok(response(304, &fields, ""))
+            std::future::ready(std::io::Result::Ok(response(304, &fields, "")))
         }),
     );
     let asked = http::Request::get("/a")
