@@ -1,7 +1,14 @@
 //! Writes and tags invalidate, and win every race with a load.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
+
+use axum::Router;
+use axum::extract::{Path, State};
 use axum::response::Response;
-use cache_core::{MockClock, Sandbox};
+use axum::routing::get;
+use cache_core::{MockClock, Sandbox, cached};
 use cache_tower::{CacheLayer, Tags};
 
 use crate::rig::*;
@@ -181,6 +188,31 @@ async fn a_304_keeps_the_tags_and_does_not_undo_an_invalidation() {
     call.reply(response(304, "", ""));
     sent.got().await;
     rig.assert_miss("GET /a").await;
+}
+
+#[tokio::test]
+async fn one_tag_clears_a_function_and_the_responses_made_from_it() {
+    #[cached(ttl = "1h", key = id, tags = [format!("user/{id}")])]
+    async fn name(queries: &AtomicU32, id: u64) -> String {
+        format!("{id} from query {}", queries.fetch_add(1, SeqCst))
+    }
+    let _sandbox = Sandbox::enter(MockClock::new());
+    let page = async |State(queries): State<Arc<AtomicU32>>, Path(id): Path<u64>| {
+        with_tag(
+            &format!("user/{id}"),
+            ok(CACHEABLE, name(&queries, id).await),
+        )
+    };
+    let app = Router::new()
+        .route("/{id}", get(page))
+        .layer(CacheLayer::new());
+    let address = serve(app.with_state(Arc::default())).await;
+    assert_eq!(fetch(address, "GET /42").await.body, "42 from query 0");
+    assert_eq!(fetch(address, "GET /7").await.body, "7 from query 1");
+
+    cache_core::tagged("user/42").invalidate().await.unwrap();
+    assert_eq!(fetch(address, "GET /42").await.body, "42 from query 2");
+    assert_eq!(fetch(address, "GET /7").await.how(), "hit; ttl=60");
 }
 
 #[tokio::test]

@@ -1,0 +1,120 @@
+//! The service itself.
+
+use std::collections::HashMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Extension, Router};
+use cache_core::cached;
+use cache_tower::{CacheLayer, Tags};
+use http::StatusCode;
+
+/// The last reading of each station, in degrees Celsius, behind a slow connection.
+pub struct Database {
+    readings: Mutex<HashMap<u64, f64>>,
+    queries: AtomicU64,
+}
+
+impl Database {
+    pub fn new() -> Self {
+        Self {
+            readings: Mutex::new([(1, 11.5), (2, -3.0)].into()),
+            queries: AtomicU64::new(0),
+        }
+    }
+
+    pub fn queries(&self) -> u64 {
+        self.queries.load(Relaxed)
+    }
+
+    async fn read(&self, station: u64) -> Option<f64> {
+        self.queries.fetch_add(1, Relaxed);
+        let reading = self.readings.lock().unwrap().get(&station).copied();
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        reading
+    }
+
+    fn write(&self, station: u64, celsius: f64) {
+        self.readings.lock().unwrap().insert(station, celsius);
+    }
+}
+
+fn tag(station: u64) -> String {
+    format!("station/{station}")
+}
+
+#[cached(name = "reading", ttl = "60s", negative_ttl = "5s", key = station, tags = [tag(station)])]
+async fn reading(database: &Database, station: u64) -> Option<f64> {
+    database.read(station).await
+}
+
+pub fn router(database: Arc<Database>) -> Router {
+    let cache = CacheLayer::builder()
+        .name("responses")
+        .default_ttl(Duration::from_secs(30))
+        .negative_ttl(Duration::from_secs(5))
+        .ignore_tracking_params()
+        .build();
+    Router::new()
+        .route("/stations/{id}", get(celsius).put(record))
+        .route("/stations/{id}/fahrenheit", get(fahrenheit))
+        .layer(cache)
+        .route("/stats", get(async || stats()))
+        .with_state(database)
+}
+
+/// The counts of every cache in the process.
+pub fn stats() -> String {
+    cache_core::stats()
+        .iter()
+        .map(|stats| format!("{stats}\n"))
+        .collect()
+}
+
+async fn celsius(State(database): State<Arc<Database>>, Path(id): Path<u64>) -> Response {
+    let reading = reading(&database, id).await;
+    page(id, reading.map(|celsius| format!("{celsius:.1} °C\n")))
+}
+
+async fn fahrenheit(State(database): State<Arc<Database>>, Path(id): Path<u64>) -> Response {
+    let reading = reading(&database, id).await;
+    page(
+        id,
+        reading.map(|celsius| format!("{:.1} °F\n", celsius * 1.8 + 32.0)),
+    )
+}
+
+fn page(station: u64, text: Option<String>) -> Response {
+    let page = text.ok_or((StatusCode::NOT_FOUND, "no such station\n"));
+    (Extension(Tags::new([tag(station)])), page).into_response()
+}
+
+async fn record(
+    State(database): State<Arc<Database>>,
+    Path(id): Path<u64>,
+    body: String,
+) -> Response {
+    let Some(celsius) = body
+        .trim()
+        .parse()
+        .ok()
+        .filter(|celsius: &f64| celsius.is_finite())
+    else {
+        return (
+            StatusCode::BAD_REQUEST,
+            "send degrees Celsius, such as 21.5\n",
+        )
+            .into_response();
+    };
+    database.write(id, celsius);
+    // One tag clears the function's value and every response that was made from it.
+    match cache_core::tagged(tag(id)).invalidate().await {
+        Ok(()) => StatusCode::NO_CONTENT.into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}

@@ -1,0 +1,35 @@
+//! A service for measuring stations: a slow `#[cached]` function behind a `CacheLayer`.
+//!
+//! ```text
+//! cargo run --release --example service                              # drives itself, and exits
+//! cargo run --release --example service -- --listen 127.0.0.1:3000   # serves, for curl
+//! ```
+
+mod app;
+mod tour;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    examples::run("service [--listen ADDR]", async |mut arguments| {
+        let address: Option<String> = arguments.opt_value_from_str("--listen")?;
+        examples::finish(arguments)?;
+
+        let database = Arc::new(app::Database::new());
+        let router = app::router(Arc::clone(&database));
+        let Some(address) = address else {
+            return tour::run(examples::serve_in_background(router).await?, &database).await;
+        };
+        let listener = examples::listen(&address).await?;
+        let url = format!("http://{}", listener.local_addr()?);
+        println!("serving on {url}");
+        println!("  curl -i {url}/stations/1");
+        println!("  curl -i {url}/stations/1/fahrenheit");
+        println!("  curl -i {url}/stations/1 -X PUT -d 21.5");
+        println!("  curl {url}/stats");
+        Ok(axum::serve(listener, router).await?)
+    })
+    .await
+}
