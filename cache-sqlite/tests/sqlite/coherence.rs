@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cache_core::{MockClock, Outcome};
 
-use crate::support::{Disk, NEVER, TTL, read, until, users};
+use crate::support::{Disk, NEVER, TTL, in_time, read, until, users};
 
 #[tokio::test]
 async fn a_change_clears_only_what_it_selects() {
@@ -68,7 +68,7 @@ async fn a_stale_mark_keeps_the_value_and_its_earliest_time() {
     clock.advance(window / 2);
     marker.tagged("user/1").mark_stale().await.unwrap();
 
-    let failing = async || open().entry(&1).or_load(|| async { Err("down") }).await;
+    let failing = async || in_time(open().entry(&1).or_load(|| async { Err("down") })).await;
     let found = failing().await.unwrap();
     assert_eq!(
         (&*found.value, found.outcome),

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use cache_core::{MockClock, Outcome};
+use cache_core::store::Digest;
+use cache_core::{MockClock, Outcome, Store};
 
 use crate::support::{Disk, NEVER, begin_load, read, until, users};
 
@@ -60,24 +61,25 @@ async fn nobody_waits_for_a_load_that_was_invalidated() {
 #[tokio::test]
 async fn a_commit_is_refused_when_its_invalidation_has_left_the_log() {
     let disk = Disk::new();
-    let small = || {
-        disk.builder()
-            .max_bytes(64 << 10)
-            .poll_interval(NEVER)
-            .lazy()
-    };
-    let loader = users(small()).value_tags(|_, team| [team.clone()]).build();
-    let other = users(small()).build();
+    let store = disk.builder().max_bytes(64 << 10).lazy();
+    let cache = users(store.clone())
+        .value_tags(|_, team| [team.clone()])
+        .build();
+    cache.tagged("red").invalidate().await.unwrap();
+    let sql = "SELECT digest FROM changes WHERE kind = 1";
+    let red = Digest::from_bytes(disk.sql().query_row(sql, [], |row| row.get(0)).unwrap());
+
     for (id, invalidated) in [(1, false), (2, true)] {
-        let load = begin_load(&loader, id, "red").await;
+        let load = begin_load(&cache, id, "red").await;
+        // Straight to the store, so that the cache cannot be the one to refuse.
         if invalidated {
-            other.tagged("red").invalidate().await.unwrap();
+            store.invalidate(red).await.unwrap();
         }
-        for id in 100..200 {
-            other.invalidate(&id).await.unwrap();
+        for other in 0..100 {
+            store.remove(store.digest(&[other])).await.unwrap();
         }
         load.await;
-        assert_eq!(other.get(&id).await.is_none(), invalidated);
+        assert_eq!(cache.get(&id).await.is_none(), invalidated);
     }
 }
 
