@@ -35,6 +35,7 @@ async fn main() -> ExitCode {
                 return Err("for an https URL, run this example with `--features https`".into());
             }
             #[cfg(feature = "https")]
+            #[allow(deprecated, reason = "ring builds with only a C compiler")]
             let _ = rustls::crypto::ring::default_provider().install_default();
 
             let client = reqwest::Client::builder()

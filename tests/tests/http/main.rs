@@ -3,6 +3,7 @@
 mod client;
 mod coalescing;
 mod conditional;
+mod crowd;
 mod freshness;
 mod grpc;
 mod keys;
