@@ -28,7 +28,8 @@ async fn assert_hits_pass_a_full_service(rig: Rig) {
     rig.advance(1);
     let (busy, call) = (rig.send("GET /busy").await, rig.call().await);
     let queued = rig.send_many("GET /queued", 3).await;
-    // Nothing has the only permit but the call that is running.
+    // The running call has the only permit, and these fill any buffer behind it.
+    let _more = [rig.send("GET /a").await, rig.send("GET /b").await];
     assert_eq!(rig.hit("GET /hot").await.body, "hot");
     call.reply(ok("", "busy"));
     assert_eq!(busy.got().await.body, "busy");
