@@ -5,17 +5,19 @@
 
 #![allow(missing_docs, missing_debug_implementations)]
 
+mod checks;
 mod options;
 mod parts;
 mod peel;
 mod shape;
 mod site;
 
+pub use self::checks::{cacheable, detachable, in_key};
 pub use self::options::{
-    configure, copy_argument, copy_receiver, duration, keep_none, require_concrete, share_errors,
-    stale_if, tag, tag_ref, tags,
+    configure, duration, keep_none, key_type, require_concrete, share_errors, stale_if, tag,
+    tag_ref, tags,
 };
-pub use self::parts::{Parts, each};
+pub use self::parts::Parts;
 pub use self::peel::Peel;
 pub use self::shape::{Probe, Stored};
 pub use self::site::{Site, SiteCache, Types};

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Parts;
 use super::shape::Shape;
 use crate::read::{ErrorRules, Sharing};
 use crate::{CacheBuilder, CacheKey, CacheValue};
@@ -103,53 +104,21 @@ where
     ErrorRules { sharing, stale_if }
 }
 
+#[diagnostic::on_unimplemented(
+    message = "the key is stored as `{Self}`, but `key_type` says `{T}`",
+    label = "write `{Self}`, or change the key"
+)]
+pub trait KeyType<T> {}
+
+#[diagnostic::do_not_recommend]
+impl<T> KeyType<T> for T {}
+
+#[inline]
+pub fn key_type<T, K: KeyType<T>, P>(_: &Parts<K, P>) {}
+
 /// Gives the closure its argument's type.
 pub fn configure<B>(builder: B, configure: impl FnOnce(B) -> B) -> B {
     configure(builder)
-}
-
-#[diagnostic::on_unimplemented(
-    message = "a detached body needs its own copy of this `{Self}`",
-    note = "`detach` and `stale_while_revalidate` run the body in a task that outlives the call",
-    note = "make the type `Clone + Send + Sync + 'static`, or pass it in an `Arc`"
-)]
-pub trait Argument {
-    type Owned;
-
-    fn copy(&self) -> Self::Owned;
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: ToOwned + ?Sized> Argument for T {
-    type Owned = T::Owned;
-
-    fn copy(&self) -> T::Owned {
-        self.to_owned()
-    }
-}
-
-pub fn copy_argument<T: Argument + ?Sized>(argument: &T) -> T::Owned {
-    argument.copy()
-}
-
-#[diagnostic::on_unimplemented(
-    message = "a detached body needs its own copy of `self`",
-    note = "`detach` and `stale_while_revalidate` run the body in a task that outlives the call",
-    note = "make `{Self}` `Clone`, or take `self: Arc<Self>`"
-)]
-pub trait Receiver {
-    fn copy(&self) -> Self;
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: Clone> Receiver for T {
-    fn copy(&self) -> T {
-        self.clone()
-    }
-}
-
-pub fn copy_receiver<T: Receiver>(receiver: &T) -> T {
-    receiver.copy()
 }
 
 pub fn tag(tag: impl Into<String>) -> String {

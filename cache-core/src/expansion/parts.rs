@@ -10,19 +10,12 @@ use std::marker::PhantomData;
 use crate::query::{CacheKey, Query};
 
 /// What can be compared as it is and stored owned.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be part of a cache key",
-    label = "this is in the key",
-    note = "leave an argument out with `skip(…)`, or choose the key with `key = …`",
-    note = "or make the type `Hash + Eq + Clone + Send + Sync + 'static`"
-)]
 pub trait KeyPart: Hash + Eq {
     type Stored: CacheKey + Borrow<Self>;
 
     fn to_stored(&self) -> Self::Stored;
 }
 
-#[diagnostic::do_not_recommend]
 impl<T: Hash + Eq + ToOwned<Owned: CacheKey> + ?Sized> KeyPart for T {
     type Stored = T::Owned;
 
@@ -32,10 +25,6 @@ impl<T: Hash + Eq + ToOwned<Owned: CacheKey> + ?Sized> KeyPart for T {
 }
 
 /// Stands for a `K` that has not been built.
-#[diagnostic::on_unimplemented(
-    message = "this function's key is not a `{K}`",
-    note = "`key`, `key_type` and the key of `cache` must agree; `&str` is stored as `String`"
-)]
 pub trait Part<K>: Hash {
     fn matches(&self, stored: &K) -> bool;
 
@@ -95,14 +84,9 @@ impl<K, P: Part<K>> Part<Option<K>> for Option<P> {
     }
 }
 
-#[derive(Hash)]
-pub struct Each<'a, P>(&'a [P]);
-
 /// The part for a `&[&T]`.
-#[inline]
-pub fn each<'a, T: KeyPart + ?Sized>(items: &'a [&'a T]) -> Each<'a, &'a T> {
-    Each(items)
-}
+#[derive(Hash)]
+pub struct Each<'a, P>(pub(super) &'a [P]);
 
 impl<K, P: Part<K>> Part<Vec<K>> for Each<'_, P> {
     fn matches(&self, stored: &Vec<K>) -> bool {

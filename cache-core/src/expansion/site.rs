@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::marker::PhantomData;
 use std::ops::Deref;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use crate::query::{CacheKey, CacheValue};
 use crate::realm::Realm;
@@ -31,10 +31,27 @@ pub struct Types<K, V>(PhantomData<fn() -> (K, V)>);
 impl<K, V> Types<K, V> {
     pub const NEW: Self = Self(PhantomData);
 
-    /// Lets the `cache` option be anything that dereferences to the right kind of cache.
+    /// Accepts anything that dereferences to the right kind of cache.
     #[inline]
     pub fn check(self, cache: &Cache<K, V>) -> &Cache<K, V> {
         cache
+    }
+}
+
+impl<K: CacheKey, V: CacheValue> Types<K, V> {
+    /// The cache of the instantiation that `_marker` is from, built at first use.
+    #[inline]
+    pub fn cache<M: 'static>(
+        self,
+        site: &'static Site,
+        _marker: M,
+        configure: Configure<K, V>,
+    ) -> SiteCache<'static, K, V> {
+        if let Some(sandbox) = Realm::sandbox() {
+            return SiteCache::Sandboxed(site.copy::<M, K, V>(sandbox, configure));
+        }
+        let first = site.0.get().and_then(Link::cache::<M, K, V>);
+        SiteCache::Process(first.unwrap_or_else(|| site.search::<M, K, V>(configure, false)))
     }
 }
 
@@ -87,25 +104,10 @@ impl Site {
         Self(OnceLock::new())
     }
 
-    /// The cache of the instantiation that `_marker` is from, built at first use.
-    #[inline]
-    pub fn cache<M: 'static, K: CacheKey, V: CacheValue>(
-        &'static self,
-        _: Types<K, V>,
-        _marker: M,
-        configure: Configure<K, V>,
-    ) -> SiteCache<'static, K, V> {
-        if let Some(sandbox) = Realm::sandbox() {
-            return SiteCache::Sandboxed(self.copy::<M, K, V>(&sandbox, configure));
-        }
-        let first = self.0.get().and_then(Link::cache::<M, K, V>);
-        SiteCache::Process(first.unwrap_or_else(|| self.search::<M, K, V>(configure, false)))
-    }
-
     #[cold]
     fn copy<M: 'static, K: CacheKey, V: CacheValue>(
         &'static self,
-        sandbox: &Realm,
+        sandbox: Arc<Realm>,
         configure: Configure<K, V>,
     ) -> Cache<K, V> {
         let copy = sandbox.copy_of(self);

@@ -28,7 +28,7 @@ impl Expansion<'_> {
             #patterns
             let (#shape, #rules, #duty) = {
                 #imports
-                let #shape = #probe;
+                let #shape = #private::cacheable(#probe);
                 #bind_query
                 #bind_cache
                 if let ::core::option::Option::Some(#found) = #private::engine(#cache).hit(&#query) {
@@ -67,9 +67,9 @@ impl Expansion<'_> {
                 let site = site_of(&handle.value);
                 quote_spanned!(site.span()=> #site())
             }
-            None => self.own_cache(types, &self.function.output, TokenStream::new()),
+            None => self.own_cache(types.clone(), &self.function.output, TokenStream::new()),
         };
-        quote_spanned!(span=> let #cache = #site; let #cache = &*#cache;)
+        quote_spanned!(span=> let #cache = #site; let #cache = #types.check(&#cache);)
     }
 
     /// Statements that apply `share_errors` and `stale_if` to the variable `rules`.

@@ -45,9 +45,8 @@ impl Expansion<'_> {
         if let Some(receiver) = self.borrowed_receiver() {
             let span = at(receiver);
             let (copy, this) = (local("receiver", span), local("self", span));
-            let private = self.private(span);
-            detached.copies =
-                quote_spanned!(span=> let #copy = #private::copy_receiver(#receiver););
+            let owned = self.owned(receiver.into());
+            detached.copies = quote_spanned!(span=> let #copy = #owned;);
             detached.loans = quote_spanned!(span=> let #this = &#copy;);
             detached.body = names::rename_self(detached.body, &this);
         }
@@ -101,16 +100,22 @@ impl Expansion<'_> {
 
     fn copy(&self, form: Form<'_>, name: &Ident) -> TokenStream {
         let span = at(name);
-        let private = self.private(span);
-        let copy = quote_spanned!(span=> #private::copy_argument);
+        let item = local("item", span);
+        let owned_item = self.owned(item.clone());
         match form {
             Form::Owned(_) => quote!(#name),
-            Form::Ref(_) => quote_spanned!(span=> #copy(#name)),
+            Form::Ref(_) => self.owned(name.clone()),
             Form::Cow(_) => quote_spanned!(span=> #name.into_owned()),
-            Form::OptionRef(_) => quote_spanned!(span=> #name.map(#copy)),
-            Form::Refs(_) => {
-                quote_spanned!(span=> ::std::vec::Vec::from_iter(#name.iter().copied().map(#copy)))
-            }
+            Form::OptionRef(_) => quote_spanned!(span=> #name.map(|#item| #owned_item)),
+            Form::Refs(_) => quote_spanned! {span=>
+                ::std::vec::Vec::from_iter(#name.iter().map(|&#item| #owned_item))
+            },
         }
+    }
+
+    fn owned(&self, reference: Ident) -> TokenStream {
+        let span = at(&reference);
+        let private = self.private(span);
+        quote_spanned!(span=> ::std::borrow::ToOwned::to_owned(#private::detachable(#reference)))
     }
 }

@@ -34,17 +34,16 @@ impl Expansion<'_> {
         // The static is in a block of its own, where none of the user's code can see it. The empty
         // closure has a different type in each instantiation of the function.
         quote_spanned! {span=>
-            #private::Site::cache(
+            #types.cache(
                 {
                     static SITE: #private::Site = #private::Site::new();
                     &SITE
                 },
-                #types,
                 || (),
                 |#builder, #build| {
+                    let #builder = #builder #settings #tags;
                     #answers
                     #store
-                    let #builder = #builder #settings #tags;
                     #configure
                     #builder
                 },

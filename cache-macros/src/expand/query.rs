@@ -1,7 +1,7 @@
 //! The key, as borrowed parts that a hit compares in place, and the tags.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{quote, quote_spanned};
+use quote::quote_spanned;
 use syn::{Expr, UnOp};
 
 use super::{Expansion, at, local};
@@ -29,26 +29,27 @@ impl Expansion<'_> {
                 }
             };
             let private = self.private(span);
-            parts.push(match part.declared_type().map(Form::of) {
-                Some(Form::Refs(_)) => quote_spanned!(span=> #private::each(*#reference)),
-                _ => quote_spanned!(span=> #private::Peel(#reference).part()),
-            });
+            let peel = match part.declared_type().map(Form::of) {
+                Some(Form::Refs(_)) => quote_spanned!(span=> each),
+                _ => quote_spanned!(span=> part),
+            };
+            parts.push(quote_spanned!(span=> #private::in_key(#private::Peel(#reference).#peel())));
         }
 
-        let key_type = self.options.key_type.as_ref().map(|it| &it.value);
-        let span = match (key_type, self.key.parts.first()) {
-            (Some(ty), _) => at(ty),
-            (None, Some(Part::Argument(first))) => at(&first.name),
-            (None, Some(Part::Computed(first))) => at(first),
-            (None, None) => at(&self.function.sig.ident),
+        let span = match self.key.parts.first() {
+            Some(Part::Argument(first)) => at(&first.name),
+            Some(Part::Computed(first)) => at(first),
+            None => at(&self.function.sig.ident),
         };
-        let key_type = key_type.map_or(quote_spanned!(span=> _), |ty| quote!(#ty));
         let (query, private) = (local("query", span), self.private(span));
         let parts = self.assemble(parts, span);
-        quote_spanned! {span=>
-            #statements
-            let #query = #private::Parts::<#key_type, _>::new(#parts);
+        statements.extend(quote_spanned!(span=> let #query = #private::Parts::new(#parts);));
+
+        if let Some(ty) = self.options.key_type.as_ref().map(|it| &it.value) {
+            let (query, private) = (local("query", at(ty)), self.private(at(ty)));
+            statements.extend(quote_spanned!(at(ty)=> #private::key_type::<#ty, _, _>(&#query);));
         }
+        statements
     }
 
     /// Arranges one expression, type or pattern for each part into the shape of the key.
