@@ -71,7 +71,11 @@ impl Expansion<'_> {
         for argument in arguments.filter(|it| form::borrow_in(&it.ty).is_none()) {
             if let Some(name) = argument.whole() {
                 let conditions = &argument.conditions;
-                (detached.loans).extend(quote_spanned!(at(name)=> #(#conditions)* let _ = &#name;));
+                detached.loans.extend(quote_spanned! {at(name)=>
+                    #(#conditions)*
+                    #[allow(clippy::used_underscore_binding)]
+                    let _ = &#name;
+                });
             }
         }
         detached

@@ -110,8 +110,10 @@ impl Expansion<'_> {
 }
 
 /// The hidden function that lends the cache, which spares a hit the handle's reference count.
+///
+/// In an `impl`, which the macro cannot see, the call does not resolve and the name is the message.
 pub(super) fn site_of(handle: &Ident) -> Ident {
-    format_ident!("__cached_{}", handle, span = at(handle))
+    format_ident!("__{}_needs_a_free_function", handle, span = at(handle))
 }
 
 /// The handle has no arguments to borrow from, and nothing that it stores borrows.

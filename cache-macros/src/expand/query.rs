@@ -43,7 +43,10 @@ impl Expansion<'_> {
         };
         let (query, private) = (local("query", span), self.private(span));
         let parts = self.assemble(parts, span);
-        statements.extend(quote_spanned!(span=> let #query = #private::Parts::new(#parts);));
+        statements.extend(quote_spanned! {span=>
+            #[allow(clippy::used_underscore_binding)]
+            let #query = #private::Parts::new(#parts);
+        });
 
         if let Some(ty) = self.options.key_type.as_ref().map(|it| &it.value) {
             let (query, private) = (local("query", at(ty)), self.private(at(ty)));
@@ -64,7 +67,7 @@ impl Expansion<'_> {
         tuple(&parts)
     }
 
-    /// The `tags` option as an expression of type `Vec<String>`.
+    /// The `tags` option as an expression that yields `String`s.
     pub(super) fn tags(&self, tags: &Expr) -> TokenStream {
         let span = at(tags);
         let private = self.private(span);
@@ -79,7 +82,8 @@ impl Expansion<'_> {
                 false => quote_spanned!(span=> #private::tag(#tag)),
             }
         });
-        quote_spanned!(span=> ::std::vec![#(#tags),*])
+        let count = array.elems.len();
+        quote_spanned!(span=> ::core::convert::identity::<[::std::string::String; #count]>([#(#tags),*]))
     }
 }
 

@@ -120,3 +120,18 @@ async fn an_arc_receiver_needs_no_clone() {
     assert_eq!([client.borrowed().await, client.borrowed().await], [3, 3]);
     assert_eq!(client.owned().await, 1);
 }
+
+#[tokio::test]
+async fn an_argument_that_the_body_never_names_lives_as_long_as_the_body() {
+    #[cached(ttl = 60, detach, key = ())]
+    async fn load(gate: &Gate, _guard: Arc<()>) -> u32 {
+        gate.call().await
+    }
+    let (_sandbox, gate, guard) = (sandbox(), Gate::new(), Arc::new(()));
+    assert_eq!(load(&gate, Arc::clone(&guard)).now_or_never(), None);
+    settle().await;
+    assert_eq!(Arc::strong_count(&guard), 2);
+    gate.open(1);
+    settle().await;
+    assert_eq!(Arc::strong_count(&guard), 1);
+}

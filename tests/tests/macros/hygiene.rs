@@ -6,7 +6,7 @@ mod renamed {
     pub(crate) use cache_core as caching;
 }
 
-#[allow(dead_code, non_upper_case_globals, unused_macros)]
+#[allow(dead_code, non_upper_case_globals)]
 mod crowded {
     #![no_implicit_prelude]
 
@@ -19,9 +19,7 @@ mod crowded {
     mod core {}
     mod std {}
     mod cache_core {}
-    macro_rules! vec {
-        () => {};
-    }
+    struct String;
     const builder: u8 = 1;
     const query: u8 = 2;
     static SITE: u8 = 4;
@@ -42,12 +40,12 @@ async fn the_users_names_do_not_collide_with_ours() {
 #[tokio::test]
 async fn the_crate_may_go_by_another_path() {
     #[renamed::caching::cached(ttl = 60, skip(origin), handle = cache, crate = renamed::caching)]
-    async fn load(origin: &Origin) -> u32 {
+    async fn load(origin: &Origin, _era: u8) -> u32 {
         origin.call()
     }
     let (_sandbox, origin) = (sandbox(), Origin::default());
-    assert_eq!(load(&origin).await, 1);
-    assert_eq!(cache().get(&()).await, Some(1));
+    assert_eq!(load(&origin, 0).await, 1);
+    assert_eq!(cache().get(&0).await, Some(1));
 }
 
 #[tokio::test]
