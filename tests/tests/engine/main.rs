@@ -1,0 +1,19 @@
+//! The promises of cache-core, a module for each.
+
+mod age;
+mod bulk;
+mod config;
+mod errors;
+mod invalidation;
+mod keys;
+mod liveness;
+mod memory;
+mod model;
+mod negative;
+mod one_load;
+mod races;
+mod stats;
+mod tags;
+mod time;
+mod timeline;
+mod watch;

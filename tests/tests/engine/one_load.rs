@@ -1,0 +1,96 @@
+//! Promise 2: one load per key.
+
+use std::future::Future;
+use std::pin::Pin;
+
+use cache_core::Cache;
+use cache_core::Outcome::{Coalesced, Hit, Miss};
+use futures_util::future::join_all;
+use tests::{Pending, Rig};
+
+#[tokio::test]
+async fn concurrent_misses_make_one_call() {
+    let rig = Rig::new(|b| b);
+    let reads = Pending::start(join_all((0..100).map(|_| rig.reading("k")))).await;
+    assert_eq!(rig.origin.answer_all(Ok(7)).await, 1);
+    assert!(
+        reads
+            .result()
+            .await
+            .iter()
+            .all(|found| found.as_ref().unwrap().value == 7)
+    );
+    let stats = rig.cache.stats();
+    assert_eq!((stats.count(Miss), stats.count(Coalesced)), (1, 99));
+}
+
+#[tokio::test]
+async fn a_thousand_cold_keys_load_side_by_side() {
+    let rig = Rig::new(|b| b);
+    let reads = Pending::start(join_all((0..1_000).map(|n| rig.reading(&n.to_string())))).await;
+    assert_eq!(rig.origin.answer_all(Ok(7)).await, 1_000);
+    reads.result().await;
+    assert_eq!(rig.cache.len(), 1_000);
+}
+
+#[tokio::test]
+async fn a_hit_does_not_wait_for_a_load() {
+    let rig = Rig::new(|b| b);
+    rig.put("warm", 1).await;
+    let _cold = rig.read("cold").await;
+    assert_eq!(rig.read("warm").await.found().await, (1, Hit));
+    assert_eq!(rig.cache.get("cold").await, None);
+}
+
+#[tokio::test]
+async fn a_loader_may_read_other_keys_of_its_cache() {
+    fn fibonacci(cache: &Cache<u64, u128>, n: u64) -> Pin<Box<dyn Future<Output = u128> + '_>> {
+        let load = move || async move {
+            if n < 2 {
+                n.into()
+            } else {
+                fibonacci(cache, n - 1).await + fibonacci(cache, n - 2).await
+            }
+        };
+        Box::pin(async move { cache.get_or_insert_with(&n, load).await })
+    }
+    let cache = Cache::builder().build();
+    assert_eq!(
+        fibonacci(&cache, 150).await,
+        9_969_216_677_189_303_386_214_405_760_200
+    );
+    assert_eq!(cache.stats().loads(), 151);
+}
+
+#[tokio::test]
+async fn a_value_that_is_not_stored_still_answers_the_waiters() {
+    for rig in [
+        Rig::new(|b| b.capacity(0)),
+        Rig::new(|b| b.store_if(|_| false)),
+    ] {
+        let (_leader, waiter) = (rig.read("k").await, rig.read("k").await);
+        rig.origin.answer(1, Ok(1)).await;
+        assert_eq!((waiter.found().await, rig.cache.len()), ((1, Coalesced), 0));
+    }
+}
+
+#[tokio::test]
+async fn eviction_pressure_does_not_touch_pending_loads() {
+    let rig = Rig::new(|b| b.capacity(2));
+    let keys = || (0..50).map(|n| rig.reading(&format!("pending {n}")));
+    let leaders = Pending::start(join_all(keys())).await;
+    for n in 0..1_000 {
+        rig.put(&n.to_string(), n).await;
+    }
+    let waiters = Pending::start(join_all(keys())).await;
+    assert_eq!(rig.origin.answer_all(Ok(7)).await, 50);
+    leaders.result().await;
+    assert!(
+        waiters
+            .result()
+            .await
+            .iter()
+            .all(|found| found.as_ref().unwrap().outcome == Coalesced)
+    );
+    assert_eq!(rig.cache.len(), 2);
+}

@@ -1,0 +1,34 @@
+//! A store under a cache, with a store that fails and stalls on demand.
+
+mod failures;
+mod format;
+mod promises;
+
+use cache_core::{CacheBuilder, MockClock};
+use tests::{MemoryStore, Rig, secs};
+
+type Builder = CacheBuilder<String, u32>;
+
+/// Two processes' caches on one storage, and their handles.
+fn fleet(configure: impl Fn(Builder) -> Builder) -> ([Rig; 2], [MemoryStore; 2]) {
+    let (clock, store) = (MockClock::new(), MemoryStore::default());
+    let stores = [store.another_process(), store];
+    let rig = |store| {
+        Rig::on(&clock, |b| {
+            configure(b.name("fleet").ttl(secs(60)).store(store))
+        })
+    };
+    (stores.clone().map(rig), stores)
+}
+
+#[tokio::test]
+async fn the_store_that_fails_on_demand_keeps_the_contract() {
+    let store = MemoryStore::default();
+    cache_core::store::contract::check(store.another_process(), store).await;
+}
+
+#[tokio::test]
+#[should_panic(expected = "failed the check records::a_record_comes_back_whole")]
+async fn the_contract_catches_handles_that_share_nothing() {
+    cache_core::store::contract::check(MemoryStore::default(), MemoryStore::default()).await;
+}
