@@ -9,7 +9,7 @@ use crate::engine::Engine;
 use crate::error::StoreError;
 use crate::group::Member;
 use crate::life::Standing;
-use crate::outcome::Outcome;
+use crate::outcome::{Lookup, Outcome};
 use crate::query::{ByRef, CacheKey, CacheValue};
 use crate::read::Entry;
 use crate::selection::Selection;
@@ -64,23 +64,35 @@ impl<K: CacheKey, V: CacheValue> Cache<K, V> {
     /// # Errors
     ///
     /// The loader's, unless a stale value covers it.
-    pub async fn get_or_load<Q, E, F>(&self, key: &Q, load: impl FnOnce() -> F) -> Result<V, E>
+    #[inline]
+    pub fn get_or_load<'a, Q, E, F>(
+        &'a self,
+        key: &'a Q,
+        load: impl FnOnce() -> F,
+    ) -> impl Future<Output = Result<V, E>>
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
         F: Future<Output = Result<V, E>>,
     {
-        Ok(self.entry(key).or_load(load).await?.value)
+        let value = |result: Result<Lookup<V>, E>| Ok(result?.value);
+        self.entry(key)
+            .read(|duty, rules| duty.run(rules, load), value)
     }
 
     /// [`get_or_load`](Self::get_or_load) for a loader that cannot fail.
-    pub async fn get_or_insert_with<Q, F>(&self, key: &Q, load: impl FnOnce() -> F) -> V
+    #[inline]
+    pub fn get_or_insert_with<'a, Q, F>(
+        &'a self,
+        key: &'a Q,
+        load: impl FnOnce() -> F,
+    ) -> impl Future<Output = V>
     where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
         F: Future<Output = V>,
     {
-        self.entry(key).or_insert_with(load).await.value
+        self.entry(key).read_infallibly(load, |found| found.value)
     }
 
     /// The value of `key` if it is fresh, in memory or in the store. It does not wait for a load.

@@ -2,10 +2,11 @@
 
 use std::future::Future;
 use std::panic::resume_unwind;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::task::JoinError;
+use tokio::task::{JoinError, JoinHandle};
 use tracing::{Instrument, Span};
 
 use super::{ErrorRules, Loaded};
@@ -16,16 +17,21 @@ use crate::outcome::{Lookup, Outcome};
 use crate::query::{ByRef, CacheKey, CacheValue};
 use crate::redact::Redacted;
 
+type Boxed<T> = Pin<Box<dyn Future<Output = T> + Send>>;
+
 /// A read's duty to load. Dropping it lets a waiter take over.
 #[derive(Debug)]
 pub struct Duty<K, V> {
-    pub(super) load: Load<K, V>,
+    /// Boxed, since every future on the way to the loader would hold a copy.
+    pub(super) load: Box<Load<K, V>>,
 }
 
 impl<K: CacheKey, V: CacheValue> Duty<K, V> {
     #[inline]
     pub(crate) fn new(load: Load<K, V>) -> Self {
-        Self { load }
+        Self {
+            load: Box::new(load),
+        }
     }
 
     /// Loads in this task, and counts the read.
@@ -38,12 +44,24 @@ impl<K: CacheKey, V: CacheValue> Duty<K, V> {
     where
         F: Future<Output = Result<V, E>>,
     {
-        self.perform(rules, true, |_| loader(), Loaded::new)
+        self.perform(rules, true, |_| loader(), Loaded::from_result)
     }
 
     /// Loads in a task of its own, and counts the read. A stale value that may be served is served
     /// at once. `loader` is called in this task, and only if the future will probably be needed.
-    pub async fn spawn<E, F>(
+    pub fn spawn<E, F>(
+        self,
+        rules: ErrorRules<E, impl FnOnce(&E) -> bool + Send + 'static>,
+        loader: impl FnOnce() -> F,
+    ) -> impl Future<Output = Result<Lookup<V>, E>>
+    where
+        E: Send + 'static,
+        F: Future<Output = Result<V, E>> + Send + 'static,
+    {
+        Box::pin(self.spawn_and_wait(rules, loader))
+    }
+
+    async fn spawn_and_wait<E, F>(
         self,
         rules: ErrorRules<E, impl FnOnce(&E) -> bool + Send + 'static>,
         loader: impl FnOnce() -> F,
@@ -52,7 +70,7 @@ impl<K: CacheKey, V: CacheValue> Duty<K, V> {
         E: Send + 'static,
         F: Future<Output = Result<V, E>> + Send + 'static,
     {
-        let mut load = self.load;
+        let mut load = *self.load;
         let engine = Arc::clone(load.engine());
         let patience = engine.soft_deadline();
         let servable = |held: &Held<V>| held.standing.phase <= Phase::StaleWhileRevalidate;
@@ -71,11 +89,7 @@ impl<K: CacheKey, V: CacheValue> Duty<K, V> {
             };
         };
         let key = (patience != Time::NEVER).then(|| load.key().clone());
-        let mut task = {
-            let future = loader();
-            let work = Self::new(load).perform(rules, false, |_| future, Loaded::new);
-            tokio::spawn(work.in_current_span())
-        };
+        let mut task = Self::new(load).detach(rules, loader());
         if let Some(held) = stale {
             return Ok(engine.serve(held, Outcome::Stale));
         }
@@ -94,49 +108,91 @@ impl<K: CacheKey, V: CacheValue> Duty<K, V> {
         result
     }
 
-    /// A detached load does not count the read, which may have been answered otherwise.
-    pub(crate) async fn perform<T, E, F>(
+    /// The task does not count the read, which may be answered otherwise.
+    pub(crate) fn detach<E: Send + 'static>(
         self,
+        rules: ErrorRules<E, impl FnOnce(&E) -> bool + Send + 'static>,
+        future: impl Future<Output = Result<V, E>> + Send + 'static,
+    ) -> JoinHandle<Result<Lookup<V>, E>> {
+        let work = self.perform(rules, false, |_| future, Loaded::from_result);
+        tokio::spawn(work.in_current_span())
+    }
+
+    /// This is on the stack once for each level of a recursive loader, so it does little itself.
+    pub(super) async fn perform<E, F: Future>(
+        mut self,
         rules: ErrorRules<E, impl FnOnce(&E) -> bool>,
         counts_read: bool,
         loader: impl FnOnce(&mut Load<K, V>) -> F,
-        into_loaded: impl FnOnce(T) -> Loaded<V>,
-    ) -> Result<Lookup<V>, E>
-    where
-        F: Future<Output = Result<T, E>>,
-    {
-        let mut load = self.load;
-        let counter = counts_read.then(|| Arc::clone(load.engine()));
-        let count = |outcome: Outcome| counter.iter().for_each(|engine| engine.record(outcome));
-        if load.must_consult() {
-            load = match load.ask_store(is_fresh).await {
-                Ok(load) => load,
-                Err(found) => {
-                    count(found.outcome);
-                    return Ok(found);
-                }
+        interpret: impl FnOnce(F::Output) -> Result<Loaded<V>, E>,
+    ) -> Result<Lookup<V>, E> {
+        if self.load.must_consult() {
+            self = match self.ask_store(counts_read).await {
+                Ok(duty) => duty,
+                Err(found) => return Ok(found),
             };
         }
-        let span = span_of(&load);
-        let Loaded { value, renewed } = match loader(&mut load).instrument(span).await {
-            Ok(loaded) => into_loaded(loaded),
-            Err(error) => {
-                let shared = rules.sharing.map(|sharing| (sharing.offer)(&error));
-                let cover = load.fail_sharing((rules.stale_if)(&error), shared);
-                let found = cover.map(|held| held.served_as(Outcome::StaleOnError));
-                count(found.as_ref().map_or(Outcome::Miss, |found| found.outcome));
-                return found.ok_or(error);
-            }
+        let span = span_of(&self.load);
+        let loaded = match interpret(loader(&mut self.load).instrument(span).await) {
+            Ok(loaded) => loaded,
+            Err(error) => return self.fail(error, rules, counts_read),
         };
-        let terms = load.engine().policy.terms(load.key(), &value);
-        load.save(value.clone(), terms, renewed).await;
+        let (found, saving) = self.succeed(loaded, counts_read);
+        if let Some(saving) = saving {
+            saving.await;
+        }
+        Ok(found)
+    }
+
+    fn ask_store(self, counts_read: bool) -> Boxed<Result<Self, Lookup<V>>> {
+        let engine = Arc::clone(self.load.engine());
+        Box::pin(async move {
+            let asked = self.load.ask_store(is_fresh).await.map(Self::new);
+            if asked.is_err() && counts_read {
+                engine.record(Outcome::StoreHit);
+            }
+            asked
+        })
+    }
+
+    /// Also gives what is left to do, in a cache with a store.
+    fn succeed(self, loaded: Loaded<V>, counts_read: bool) -> (Lookup<V>, Option<Boxed<bool>>) {
+        let (Loaded { value, renewed }, load) = (loaded, self.load);
+        let engine = load.engine();
+        let terms = engine.policy.terms(load.key(), &value);
         let outcome = if renewed {
             Outcome::Revalidated
         } else {
             Outcome::Miss
         };
-        count(outcome);
-        Ok(Lookup::new(value, outcome, Duration::ZERO))
+        if counts_read {
+            engine.record(outcome);
+        }
+        let found = Lookup::new(value.clone(), outcome, Duration::ZERO);
+        if engine.has_store() {
+            return (found, Some(Box::pin(load.save(value, terms, renewed))));
+        } else if renewed {
+            load.renew(value, terms);
+        } else {
+            load.store(value, terms);
+        }
+        (found, None)
+    }
+
+    fn fail<E>(
+        self,
+        error: E,
+        rules: ErrorRules<E, impl FnOnce(&E) -> bool>,
+        counts_read: bool,
+    ) -> Result<Lookup<V>, E> {
+        let engine = Arc::clone(self.load.engine());
+        let shared = rules.sharing.map(|sharing| (sharing.offer)(&error));
+        let cover = self.load.fail_sharing((rules.stale_if)(&error), shared);
+        let found = cover.map(|held| held.served_as(Outcome::StaleOnError));
+        if counts_read {
+            engine.record(found.as_ref().map_or(Outcome::Miss, |found| found.outcome));
+        }
+        found.ok_or(error)
     }
 }
 

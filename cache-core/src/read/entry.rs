@@ -1,11 +1,11 @@
 use std::borrow::Borrow;
-use std::convert::Infallible;
+use std::convert::{Infallible, identity};
 use std::fmt;
 use std::future::Future;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::{ErrorRules, Loaded, Previous, Sharing, Turn};
+use super::{Duty, ErrorRules, Loaded, Previous, Sharing, Turn};
 use crate::engine::{Engine, Load};
 use crate::outcome::Lookup;
 use crate::query::{ByRef, CacheKey, CacheValue};
@@ -20,24 +20,6 @@ pub struct Entry<'a, K, V, Q: ?Sized, E, P = fn(&E) -> bool> {
     engine: &'a Arc<Engine<K, V>>,
     key: &'a Q,
     rules: ErrorRules<E, P>,
-}
-
-/// Returns the answer, or else gives the duty to load.
-macro_rules! duty_or_return {
-    ($entry:ident) => {{
-        if let Some(hit) = $entry.engine.hit(&ByRef($entry.key)) {
-            return Ok(hit);
-        }
-        let sharing = $entry.rules.sharing;
-        match $entry
-            .engine
-            .turn(&ByRef($entry.key), || Tags::NONE, sharing)
-            .await
-        {
-            Turn::Done(result) => return result,
-            Turn::Load(duty) => duty,
-        }
-    }};
 }
 
 impl<'a, K, V, Q: ?Sized, E> Entry<'a, K, V, Q, E> {
@@ -89,12 +71,12 @@ where
     /// # Errors
     ///
     /// The loader's, unless a stale value covers it.
-    pub async fn or_load<F>(self, load: impl FnOnce() -> F) -> Result<Lookup<V>, E>
+    #[inline]
+    pub fn or_load<F>(self, load: impl FnOnce() -> F) -> impl Future<Output = Result<Lookup<V>, E>>
     where
         F: Future<Output = Result<V, E>>,
     {
-        let duty = duty_or_return!(self);
-        duty.run(self.rules, load).await
+        self.read(|duty, rules| duty.run(rules, load), identity)
     }
 
     /// On a miss, runs the future from `load` in a task of its own, which finishes and stores its
@@ -108,14 +90,14 @@ where
     /// # Panics
     ///
     /// If it has to load outside a tokio runtime, or the load that it waits for is its own and panics.
-    pub async fn or_spawn<F>(self, load: impl FnOnce() -> F) -> Result<Lookup<V>, E>
+    #[inline]
+    pub fn or_spawn<F>(self, load: impl FnOnce() -> F) -> impl Future<Output = Result<Lookup<V>, E>>
     where
         F: Future<Output = Result<V, E>> + Send + 'static,
         E: Send + 'static,
         P: Send + 'static,
     {
-        let duty = duty_or_return!(self);
-        duty.spawn(self.rules, load).await
+        self.read(|duty, rules| duty.spawn(rules, load), identity)
     }
 
     /// [`or_load`](Self::or_load) for an origin that can answer "not modified".
@@ -142,17 +124,43 @@ where
     /// # Errors
     ///
     /// The loader's, unless a stale value covers it.
-    pub async fn or_revalidate<F>(
+    pub fn or_revalidate<F>(
         self,
         load: impl FnOnce(Option<Previous<V>>) -> F,
-    ) -> Result<Lookup<V>, E>
+    ) -> impl Future<Output = Result<Lookup<V>, E>>
     where
         F: Future<Output = Result<Loaded<V>, E>>,
     {
-        let duty = duty_or_return!(self);
         let loader = |own: &mut Load<K, V>| load(own.previous().map(|held| Previous(held.value)));
-        duty.perform(self.rules, true, loader, |loaded| loaded)
+        self.read(
+            |duty, rules| duty.perform(rules, true, loader, identity),
+            identity,
+        )
+    }
+
+    /// Every way to read is this one future, with no wrapper to deepen a recursive loader's stack.
+    #[inline]
+    pub(crate) async fn read<F, R>(
+        self,
+        load: impl FnOnce(Duty<K, V>, ErrorRules<E, P>) -> F,
+        shape: impl FnOnce(Result<Lookup<V>, E>) -> R,
+    ) -> R
+    where
+        F: Future<Output = Result<Lookup<V>, E>>,
+    {
+        let query = ByRef(self.key);
+        if let Some(hit) = self.engine.hit(&query) {
+            return shape(Ok(hit));
+        }
+        let duty = match self
+            .engine
+            .turn(&query, || Tags::NONE, self.rules.sharing)
             .await
+        {
+            Turn::Done(result) => return shape(result),
+            Turn::Load(duty) => duty,
+        };
+        shape(load(duty, self.rules).await)
     }
 }
 
@@ -163,12 +171,25 @@ where
     Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
 {
     /// [`or_load`](Self::or_load) for a loader that cannot fail.
-    pub async fn or_insert_with<F: Future<Output = V>>(
+    #[inline]
+    pub fn or_insert_with<F: Future<Output = V>>(
         self,
         load: impl FnOnce() -> F,
-    ) -> Lookup<V> {
-        let Ok(found) = self.or_load(|| async move { Ok(load().await) }).await;
-        found
+    ) -> impl Future<Output = Lookup<V>> {
+        self.read_infallibly(load, identity)
+    }
+
+    #[inline]
+    pub(crate) fn read_infallibly<F: Future<Output = V>, R>(
+        self,
+        load: impl FnOnce() -> F,
+        shape: impl FnOnce(Lookup<V>) -> R,
+    ) -> impl Future<Output = R> {
+        let interpret = |value: V| Ok(Loaded::new(value));
+        self.read(
+            move |duty, rules| duty.perform(rules, true, |_| load(), interpret),
+            |Ok(found)| shape(found),
+        )
     }
 }
 

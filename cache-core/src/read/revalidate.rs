@@ -26,6 +26,11 @@ pub struct Loaded<V> {
 }
 
 impl<V> Loaded<V> {
+    #[inline]
+    pub(super) fn from_result<E>(result: Result<V, E>) -> Result<Self, E> {
+        result.map(Self::new)
+    }
+
     /// A value that the origin has just sent.
     #[inline]
     pub fn new(value: V) -> Self {

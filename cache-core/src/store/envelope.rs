@@ -127,8 +127,8 @@ fn split(bytes: &[u8], offset: WallOffset, now: Time) -> Option<(Life, &[u8])> {
     let ahead = offset.to_local(born).since(now);
     let offset = WallOffset(offset.0.saturating_add(nanos(ahead)));
     let life = Life {
-        born: offset.to_local(born),
-        fetched: offset.to_local(fetched),
+        born: offset.to_local(born).min(now),
+        fetched: offset.to_local(fetched).min(now),
         fresh_until: offset.to_local(fresh_until),
         windows: Windows {
             while_revalidating,

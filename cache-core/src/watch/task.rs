@@ -21,7 +21,7 @@ use crate::engine::{Claim, Engine, Woken};
 use crate::life::{Phase, Standing};
 use crate::outcome::{Lookup, Outcome};
 use crate::query::{ByRef, CacheKey, CacheValue};
-use crate::read::{Duty, ErrorRules, Loaded, joined};
+use crate::read::{Duty, ErrorRules, joined};
 use crate::tags::Epoch;
 
 /// Any fresh value will do.
@@ -229,10 +229,7 @@ where
                     Ok(own) => own,
                     Err(found) => return Ok(found),
                 };
-                let future = load();
-                let work =
-                    Duty::new(own).perform(ErrorRules::default(), false, |_| future, Loaded::new);
-                return joined(tokio::spawn(work.in_current_span()).await);
+                return joined(Duty::new(own).detach(ErrorRules::default(), load()).await);
             }
         }
     }

@@ -243,6 +243,7 @@ async fn after_the_soft_timeout_readers_get_the_stale_value_and_the_load_goes_on
         assert!(reads.iter().all(|read| read.is_waiting() == invalidated));
         rig.origin.answer(1, Ok(1)).await;
         assert_eq!(rig.cache.get("k").await, (!invalidated).then_some(1));
+        rig.origin.answer_all(Ok(2)).await;
         for read in reads {
             assert_eq!(read.found().await == (0, Stale), !invalidated);
         }

@@ -49,6 +49,7 @@ async fn the_first_success_answers_the_rest() {
     rig.origin.answer_all(Err("down")).await;
     rig.origin.answer(4, Ok(7)).await;
     assert_eq!(rig.cache.stats().count(Coalesced), 96);
+    // By now there is a fresh value, which answers even the read whose own load fails.
     rig.origin.answer(3, Err("down")).await;
     assert_eq!(
         reads
@@ -57,7 +58,7 @@ async fn the_first_success_answers_the_rest() {
             .iter()
             .filter(|read| read.is_ok())
             .count(),
-        97
+        98
     );
 }
 

@@ -44,22 +44,41 @@ async fn a_hit_does_not_wait_for_a_load() {
 
 #[tokio::test]
 async fn a_loader_may_read_other_keys_of_its_cache() {
-    fn fibonacci(cache: &Cache<u64, u128>, n: u64) -> Pin<Box<dyn Future<Output = u128> + '_>> {
+    fn fibonacci(cache: &Cache<u64, u64>, n: u64) -> Pin<Box<dyn Future<Output = u64> + '_>> {
         let load = move || async move {
             if n < 2 {
-                n.into()
+                n
             } else {
-                fibonacci(cache, n - 1).await + fibonacci(cache, n - 2).await
+                fibonacci(cache, n - 1)
+                    .await
+                    .wrapping_add(fibonacci(cache, n - 2).await)
             }
         };
         Box::pin(async move { cache.get_or_insert_with(&n, load).await })
     }
     let cache = Cache::builder().build();
-    assert_eq!(
-        fibonacci(&cache, 150).await,
-        9_969_216_677_189_303_386_214_405_760_200
-    );
-    assert_eq!(cache.stats().loads(), 151);
+    fibonacci(&cache, 500).await;
+    assert_eq!(fibonacci(&cache, 90).await, 2_880_067_194_370_816_120);
+    assert_eq!(cache.stats().loads(), 501);
+}
+
+#[tokio::test]
+async fn detached_loads_nest_to_any_depth() {
+    fn depth(
+        cache: Cache<u64, u64>,
+        n: u64,
+    ) -> Pin<Box<dyn Future<Output = Result<u64, ()>> + Send>> {
+        let below = cache.clone();
+        let load = move || async move {
+            Ok(if n == 0 {
+                0
+            } else {
+                depth(below, n - 1).await? + 1
+            })
+        };
+        Box::pin(async move { Ok(cache.entry(&n).or_spawn(load).await?.value) })
+    }
+    assert_eq!(depth(Cache::builder().build(), 20_000).await, Ok(20_000));
 }
 
 #[tokio::test]
