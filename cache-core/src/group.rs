@@ -19,6 +19,9 @@ pub(crate) trait Member: Send + Sync {
     /// Applies a selection to the entries in memory and to the loads in flight.
     fn clear(&self, selector: &Selector, effect: Effect);
 
+    /// Drops the selected entries from memory, and leaves the loads in flight alone.
+    fn drop_entries(&self, selector: &Selector);
+
     /// Tells the watchers of the selected keys. They reload at once, so the barrier must be down.
     fn announce(&self, selector: &Selector);
 

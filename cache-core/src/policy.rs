@@ -91,6 +91,20 @@ impl<K, V> Default for Policy<K, V> {
 }
 
 impl<K, V> Policy<K, V> {
+    /// The TTL and the longest window after it. Zero without a TTL for the whole cache.
+    pub(crate) fn life(&self) -> Duration {
+        let Windows {
+            while_revalidating,
+            on_error,
+            kept,
+            retention,
+        } = self.windows;
+        let window = while_revalidating.max(on_error).max(kept);
+        self.ttl.map_or(Duration::ZERO, |ttl| {
+            ttl.saturating_add(window).min(retention)
+        })
+    }
+
     pub(crate) fn expires(&self) -> bool {
         self.ttl.is_some() || self.ttl_with.is_some()
     }

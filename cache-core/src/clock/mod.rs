@@ -9,6 +9,7 @@ mod tokio;
 use std::fmt::Debug;
 use std::future::{Future, poll_fn};
 use std::pin::{Pin, pin};
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
@@ -34,6 +35,20 @@ pub trait Clock: Debug + Send + Sync + 'static {
     ///
     /// The timer may be made and polled on any thread, inside a runtime or not.
     fn sleep_until(&self, deadline: Duration) -> Sleep;
+}
+
+impl<C: Clock + ?Sized> Clock for Arc<C> {
+    fn now(&self) -> Duration {
+        (**self).now()
+    }
+
+    fn wall(&self) -> SystemTime {
+        (**self).wall()
+    }
+
+    fn sleep_until(&self, deadline: Duration) -> Sleep {
+        (**self).sleep_until(deadline)
+    }
 }
 
 /// Runs `work` until `timer` fires. Work that is ready wins over a timer that is due.

@@ -50,8 +50,6 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
     }
 
     fn clear_shard(&self, shard: usize, selector: &Selector, effect: Effect) {
-        // After this, the barrier keeps new entries of the selection out of the shard.
-        self.flights[shard].lock().apply(selector, effect);
         let slots = self.memory.read(shard).select(selector);
         for batch in slots.chunks(BATCH) {
             let mut removed = Removed::new();
@@ -88,7 +86,15 @@ impl<K: CacheKey, V: CacheValue> Member for Engine<K, V> {
     fn clear(&self, selector: &Selector, effect: Effect) {
         let selector = self.translate(selector);
         for shard in 0..self.memory.shards() {
+            // After this, the barrier keeps new entries of the selection out of the shard.
+            self.flights[shard].lock().apply(&selector, effect);
             self.clear_shard(shard, &selector, effect);
+        }
+    }
+
+    fn drop_entries(&self, selector: &Selector) {
+        for shard in 0..self.memory.shards() {
+            self.clear_shard(shard, selector, Effect::Invalidate);
         }
     }
 

@@ -22,7 +22,8 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
         self.fail_sharing(covered, None)
     }
 
-    pub(crate) fn fail_sharing(self, covered: bool, error: Option<SharedError>) -> Option<Held<V>> {
+    /// [`fail`](Self::fail), giving `error` to the waiters that no stale value answers.
+    pub fn fail_sharing(self, covered: bool, error: Option<SharedError>) -> Option<Held<V>> {
         let engine = self.engine();
         let (address, ticket) = (self.seat.address, self.seat.ticket);
         let now = engine.time.now();

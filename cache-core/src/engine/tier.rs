@@ -114,7 +114,8 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
             return Ok(());
         };
         let digest = tier.key_digest(&key)?;
-        let request = Acquire::stealing(digest, &self.own_tags(&key), self.policy.takeover_after);
+        let request = Acquire::stealing(digest, &self.own_tags(&key), self.policy.takeover_after)
+            .with_life(self.policy.life());
         let clearing = tier.backing.clear_key(digest);
         let acquired = tier.backing.store.acquire(&request).await;
         drop(clearing);
@@ -183,7 +184,8 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
                 break;
             };
             let hold_for = engine.policy.takeover_after;
-            let request = Acquire::new(key, &self.seat.tags, hold_for, self.seat.leads, rejected);
+            let request = Acquire::new(key, &self.seat.tags, hold_for, self.seat.leads, rejected)
+                .with_life(engine.policy.life());
             let record = match engine.or_miss(tier.backing.store.acquire(&request).await) {
                 Some(Acquired::Hit(record)) if Some(record.id()) != rejected => record,
                 Some(Acquired::Lead(lease)) => {

@@ -15,12 +15,13 @@ use crate::tags::Epoch;
 pub struct SharedError(Arc<Mutex<dyn Any + Send>>);
 
 impl SharedError {
-    pub(crate) fn new<E: Clone + Send + 'static>(error: &E) -> Self {
+    /// Shares a clone of `error`.
+    pub fn new<E: Clone + Send + 'static>(error: &E) -> Self {
         Self(Arc::new(Mutex::new(error.clone())))
     }
 
     /// `None` if the leader's error has another type.
-    pub(crate) fn get<E: Clone + 'static>(&self) -> Option<E> {
+    pub fn get<E: Clone + 'static>(&self) -> Option<E> {
         self.0.lock().downcast_ref().cloned()
     }
 }

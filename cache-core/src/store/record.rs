@@ -94,6 +94,7 @@ pub struct Acquire {
     rejected: Option<u64>,
     waits: bool,
     steals: bool,
+    life: Duration,
 }
 
 impl Acquire {
@@ -112,6 +113,7 @@ impl Acquire {
             rejected,
             waits,
             steals: false,
+            life: Duration::ZERO,
         }
     }
 
@@ -120,6 +122,15 @@ impl Acquire {
             steals: true,
             ..Self::new(key, tags, hold_for, false, None)
         }
+    }
+
+    pub(crate) fn with_life(self, life: Duration) -> Self {
+        Self { life, ..self }
+    }
+
+    /// How long the record is likely to live, as a hint. Zero if only the value will tell.
+    pub fn life(&self) -> Duration {
+        self.life
     }
 
     /// The key.
