@@ -1,0 +1,199 @@
+//! A Redis connection that keeps the replies to its reads.
+
+mod builder;
+mod key;
+mod mode;
+mod pass;
+mod read;
+mod replies;
+mod scatter;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cache_core::Outcome;
+use futures_util::future::try_join_all;
+use redis::aio::ConnectionLike;
+use redis::{Cmd, Pipeline, RedisFuture, RedisResult, Value};
+
+pub use self::builder::TrackingBuilder;
+use self::key::CommandRef;
+pub use self::mode::Mode;
+use self::replies::Replies;
+pub use self::replies::TrackingStats;
+use crate::Endpoint;
+use crate::command::{Keys, Kind, classify};
+use crate::link::Link;
+
+/// A connection for the `redis` crate that answers repeated reads from memory, until the server
+/// says that their keys have changed.
+///
+/// Clones share the connections and the cache. It reconnects by itself, and follows a cluster.
+///
+/// ```no_run
+/// use redis::AsyncCommands;
+///
+/// # async fn example() -> redis::RedisResult<()> {
+/// let mut client = cache_redis::TrackingClient::connect("redis://127.0.0.1:6379").await?;
+/// let city: Option<String> = client.get("city").await?;
+/// let again: Option<String> = client.get("city").await?; // stays in the process
+/// # Ok(())
+/// # }
+/// ```
+///
+/// It reads its own writes at once. Another client's write is seen when its push arrives, and at
+/// worst after the [heartbeat](Endpoint::heartbeat)'s interval and timeout.
+///
+/// Writes, pipelines and transactions pass through. Commands that would change or hold the shared
+/// connection, such as `SELECT`, `WATCH`, `SUBSCRIBE` and `BLPOP`, are refused.
+#[derive(Clone)]
+pub struct TrackingClient {
+    shared: Arc<Shared>,
+    caches: bool,
+}
+
+struct Shared {
+    link: Link,
+    replies: Arc<Replies>,
+    mode: Mode,
+    no_loop: bool,
+    max_ttl: Duration,
+}
+
+impl TrackingClient {
+    /// Connects to a URL or an [`Endpoint`], with the default options.
+    ///
+    /// # Errors
+    ///
+    /// As for [`TrackingBuilder::connect`].
+    pub async fn connect(endpoint: impl Into<Endpoint>) -> RedisResult<Self> {
+        Self::builder(endpoint).connect().await
+    }
+
+    /// Starts from a URL or an [`Endpoint`].
+    pub fn builder(endpoint: impl Into<Endpoint>) -> TrackingBuilder {
+        TrackingBuilder::new(endpoint.into())
+    }
+
+    /// A clone whose reads are cached, even under [`Mode::OptIn`].
+    #[must_use]
+    pub fn cached(&self) -> Self {
+        Self {
+            caches: true,
+            ..self.clone()
+        }
+    }
+
+    /// A clone whose reads always go to the server.
+    #[must_use]
+    pub fn uncached(&self) -> Self {
+        Self {
+            caches: false,
+            ..self.clone()
+        }
+    }
+
+    /// Drops every cached reply that depends on this Redis key. Redis is not changed.
+    pub fn invalidate_local(&self, key: impl AsRef<[u8]>) {
+        self.shared.replies.forget(key.as_ref());
+    }
+
+    /// Drops every cached reply. Redis is not changed.
+    pub fn flush_local(&self) {
+        self.shared.replies.forget_all();
+    }
+
+    /// Counts for this client and its clones.
+    pub fn stats(&self) -> TrackingStats {
+        self.shared.replies.stats()
+    }
+
+    #[inline]
+    fn hit(&self, command: &Cmd) -> Option<Value> {
+        // Whatever is in memory was cacheable, so a hit need not look the command up. The length
+        // check only spares hashing the payload of a write.
+        let short = crate::command::args(command).all(|arg| arg.len() <= 256);
+        let found =
+            (self.caches && short).then(|| self.shared.replies.engine().hit(&CommandRef(command)));
+        Some(found??.value)
+    }
+
+    async fn send(&self, command: &Cmd) -> RedisResult<Value> {
+        match self
+            .shared
+            .link
+            .is_cluster()
+            .then(|| scatter::split(command))
+            .flatten()
+        {
+            Some(parts) => {
+                let replies = try_join_all(parts.iter().map(|part| self.send_whole(&part.command)));
+                Ok(scatter::gather(&parts, replies.await?))
+            }
+            None => self.send_whole(command).await,
+        }
+    }
+
+    async fn send_whole(&self, command: &Cmd) -> RedisResult<Value> {
+        match classify(command) {
+            Kind::Cacheable(keys) if self.keeps(command, keys) => {
+                self.shared.read(command, keys).await
+            }
+            kind => {
+                self.shared.replies.engine().record(Outcome::Bypass);
+                self.shared.command(command, kind).await
+            }
+        }
+    }
+
+    fn keeps(&self, command: &Cmd, keys: Keys) -> bool {
+        self.caches && keys.of(command).all(|key| self.shared.mode.covers(key))
+    }
+}
+
+impl ConnectionLike for TrackingClient {
+    fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
+        Box::pin(async move {
+            match self.hit(command) {
+                Some(value) => Ok(value),
+                // Boxed apart, so that a hit allocates only a small future.
+                None => Box::pin(self.send(command)).await,
+            }
+        })
+    }
+
+    fn req_packed_commands<'a>(
+        &'a mut self,
+        pipeline: &'a Pipeline,
+        offset: usize,
+        count: usize,
+    ) -> RedisFuture<'a, Vec<Value>> {
+        Box::pin(async move {
+            self.shared.replies.engine().record(Outcome::Bypass);
+            let mut replies = self.shared.pipeline(pipeline).await?.into_iter();
+            // A refusal among the skipped replies is why a transaction was aborted.
+            for skipped in replies.by_ref().take(offset) {
+                skipped.extract_error()?;
+            }
+            Ok(replies.take(count).collect())
+        })
+    }
+
+    fn get_db(&self) -> i64 {
+        self.shared.link.settings().login.db()
+    }
+}
+
+impl fmt::Debug for TrackingClient {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let settings = self.shared.link.settings();
+        f.debug_struct("TrackingClient")
+            .field("address", &format_args!("{}", settings.seeds[0]))
+            .field("protocol", &settings.login.protocol())
+            .field("pool", &settings.pool)
+            .field("mode", &self.shared.mode)
+            .field("no_loop", &self.shared.no_loop)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,162 @@
+//! Commands that are not answered from memory: writes, pipelines and transactions.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::try_join_all;
+use redis::{Cmd, ErrorKind, Pipeline, RedisError, RedisResult, Value};
+
+use super::Shared;
+use crate::command::{Kind, args, classify, is};
+use crate::link::Request;
+
+impl Shared {
+    pub(super) async fn command(&self, command: &Cmd, kind: Kind) -> RedisResult<Value> {
+        admit([command], false)?;
+        let _written = Written {
+            shared: self,
+            commands: vec![command],
+        };
+        if self.link.is_cluster() && is_for_every_primary(command, kind) {
+            let sends = self.link.primaries().into_iter().map(async |slot| {
+                self.link
+                    .send(&Request::new(slot, [command.clone()]))
+                    .await?
+                    .last()
+            });
+            return Ok(try_join_all(sends).await?.pop().unwrap_or_default());
+        }
+        let slot = kind.slot(command).unwrap_or_default();
+        let request = match kind {
+            Kind::Cacheable(_) => {
+                Request::new(slot, self.mode.announce(command.clone(), false)).repeatable()
+            }
+            _ => Request::new(slot, [command.clone()]),
+        };
+        Ok(self
+            .link
+            .send(&request)
+            .await?
+            .values
+            .pop()
+            .unwrap_or_default())
+    }
+
+    /// Returns one reply for each command, those of `MULTI` and `EXEC` included.
+    pub(super) async fn pipeline(&self, pipeline: &Pipeline) -> RedisResult<Vec<Value>> {
+        let (multi, exec) = (redis::cmd("MULTI"), redis::cmd("EXEC"));
+        let mut commands: Vec<_> = pipeline.cmd_iter().collect();
+        admit(commands.iter().copied(), pipeline.is_transaction())?;
+        if pipeline.is_transaction() {
+            commands.insert(0, &multi);
+            commands.push(&exec);
+        }
+        let _written = Written {
+            shared: self,
+            commands: commands.clone(),
+        };
+        if !self.link.is_cluster() {
+            return Ok(self.link.send(&request(&commands)).await?.values);
+        }
+
+        // Each command or transaction may be redirected, so each goes alone: in order within a
+        // slot, and side by side across slots.
+        let mut by_slot = BTreeMap::<_, Vec<_>>::new();
+        for (at, unit) in units(&commands).enumerate() {
+            by_slot
+                .entry(first_slot(unit))
+                .or_default()
+                .push((at, unit));
+        }
+        let sends = by_slot.into_values().map(async |units| {
+            let mut replies = Vec::new();
+            for (at, unit) in units {
+                replies.push(match unit {
+                    [command] => (at, vec![self.command(command, classify(command)).await?]),
+                    _ => (at, self.link.send(&request(unit)).await?.values),
+                });
+            }
+            Ok::<_, RedisError>(replies)
+        });
+        let replies: BTreeMap<_, _> = try_join_all(sends).await?.into_iter().flatten().collect();
+        Ok(replies.into_values().flatten().collect())
+    }
+}
+
+/// Drops what commands may have changed, so that a client reads its own writes though the push
+/// comes later, or never. A guard, because a write that timed out or was cancelled may still run.
+struct Written<'a> {
+    shared: &'a Shared,
+    commands: Vec<&'a Cmd>,
+}
+
+impl Drop for Written<'_> {
+    fn drop(&mut self) {
+        let replies = &self.shared.replies;
+        for command in &self.commands {
+            match classify(command) {
+                Kind::Flush => replies.forget_all(),
+                // No push would report a key that the script did not declare.
+                Kind::Script if self.shared.no_loop => replies.forget_all(),
+                kind @ (Kind::Write(_) | Kind::Blocking(_) | Kind::Script) => {
+                    kind.keys().of(command).for_each(|key| replies.forget(key));
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+/// Refuses whatever would change or hold the connection for its other users.
+fn admit<'a>(commands: impl IntoIterator<Item = &'a Cmd>, atomic: bool) -> RedisResult<()> {
+    const UNPAIRED: &str = "MULTI and EXEC must be sent together; use redis::pipe().atomic()";
+    let refuse = |why: &str| {
+        let what = "refused, because the connection is shared";
+        Err((ErrorKind::Client, what, why.to_owned()).into())
+    };
+    let mut open = false;
+    for command in commands {
+        match classify(command) {
+            // The server would not answer it, and every later reply would go to the wrong caller.
+            _ if command.args_iter().len() == 0 => return refuse("the command is empty"),
+            Kind::Refused(why) => return refuse(why),
+            Kind::Blocking(_) if !atomic && !open => {
+                return refuse("a blocking command needs a connection of its own");
+            }
+            Kind::Transaction(begins) if atomic || begins == open => return refuse(UNPAIRED),
+            Kind::Transaction(begins) => open = begins,
+            _ => {}
+        }
+    }
+    if open { refuse(UNPAIRED) } else { Ok(()) }
+}
+
+/// Splits commands into transactions and single commands.
+fn units<'a>(commands: &'a [&'a Cmd]) -> impl Iterator<Item = &'a [&'a Cmd]> {
+    let mut open = false;
+    commands.split_inclusive(move |command| {
+        if let Kind::Transaction(begins) = classify(command) {
+            open = begins;
+        }
+        !open
+    })
+}
+
+fn first_slot(commands: &[&Cmd]) -> u16 {
+    commands
+        .iter()
+        .find_map(|command| classify(command).slot(command))
+        .unwrap_or_default()
+}
+
+fn request(commands: &[&Cmd]) -> Request {
+    Request::new(first_slot(commands), commands.iter().copied().cloned())
+}
+
+fn is_for_every_primary(command: &Cmd, kind: Kind) -> bool {
+    let changes = args(command).nth(1).is_some_and(|verb| {
+        ["LOAD", "FLUSH", "DELETE"]
+            .iter()
+            .any(|v| verb.eq_ignore_ascii_case(v.as_bytes()))
+    });
+    kind == Kind::Flush || (changes && (is(command, "SCRIPT") || is(command, "FUNCTION")))
+}

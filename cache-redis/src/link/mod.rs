@@ -1,0 +1,162 @@
+//! Tracking connections to a server or a cluster, shared by the client and the store.
+//!
+//! # Invariants
+//!
+//! - A command is only ever sent on a connection whose tracking is on.
+//! - For every tracked read answered by a node, the [`Listener`] later hears either that the key
+//!   changed or that the node is lost, at most one heartbeat interval and timeout after the change.
+//! - A node is taken out of use *before* it is reported lost. So whoever registers a read before
+//!   sending it either hears of the loss or never reaches the old connection.
+//! - All of this runs on a thread of the link's own. A hit never yields, so on the caller's runtime
+//!   a busy loop could hold invalidations back for ever, and that runtime may end before the link.
+
+mod node;
+mod redirect;
+mod request;
+mod router;
+mod session;
+mod slots;
+mod socket;
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{io, thread};
+
+use redis::{RedisConnectionInfo, RedisError, RedisResult};
+use tokio::runtime;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+pub(crate) use self::node::NodeId;
+pub(crate) use self::request::{Reply, Request};
+use self::router::Router;
+pub(crate) use self::slots::slot;
+pub(crate) use self::socket::Address;
+
+/// Hears what may no longer be served. Called on the link's thread, in the server's order.
+pub(crate) trait Listener: Send + Sync + 'static {
+    /// A key changed, expired or was evicted.
+    fn changed(&self, key: &[u8]);
+    /// Nothing that this node has supplied so far can be trusted.
+    fn lost(&self, node: NodeId);
+}
+
+/// A checked [`Endpoint`](crate::Endpoint).
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub seeds: Vec<Address>,
+    pub login: RedisConnectionInfo,
+    pub pool: usize,
+    pub timeout: Duration,
+    pub connect_timeout: Duration,
+    pub heartbeat_interval: Duration,
+    pub heartbeat_timeout: Duration,
+    /// What follows `CLIENT TRACKING ON`.
+    pub tracking: Vec<Vec<u8>>,
+    #[cfg(feature = "tls")]
+    pub tls: Option<tokio_rustls::TlsConnector>,
+}
+
+/// What every part of a link needs.
+struct Context {
+    settings: Settings,
+    listener: Arc<dyn Listener>,
+    runtime: runtime::Handle,
+}
+
+/// Dropping it closes the connections and ends the thread.
+pub(crate) struct Link {
+    context: Arc<Context>,
+    router: Arc<Router>,
+    _stop: oneshot::Sender<()>,
+}
+
+impl Link {
+    /// Starts the thread. Connections are opened by the first request.
+    pub fn start(settings: Settings, listener: Arc<dyn Listener>) -> RedisResult<Self> {
+        let (stop, stopped) = oneshot::channel();
+        let (started, handle) = std::sync::mpsc::channel();
+        // Built on its thread, because a runtime cannot be dropped inside another one.
+        thread::Builder::new()
+            .name("cache-redis".into())
+            .spawn(
+                move || match runtime::Builder::new_current_thread().enable_all().build() {
+                    Ok(runtime) => {
+                        _ = started.send(Ok(runtime.handle().clone()));
+                        _ = runtime.block_on(stopped);
+                    }
+                    Err(error) => _ = started.send(Err(error)),
+                },
+            )?;
+        let runtime = handle.recv().map_err(io::Error::other)??;
+        let context = Arc::new(Context {
+            settings,
+            listener,
+            runtime,
+        });
+        let router = Arc::new(Router::new(context.clone()));
+        Ok(Self {
+            context,
+            router,
+            _stop: stop,
+        })
+    }
+
+    /// Waits for a first node, so that a wrong address or password is reported at once.
+    pub async fn connect(&self) -> RedisResult<()> {
+        let limit = self.settings().connect_timeout + self.settings().timeout;
+        within(limit, self.router.discover()).await
+    }
+
+    /// Sends a request to the node that serves its slot.
+    pub async fn send(&self, request: &Request) -> RedisResult<Reply> {
+        self.send_noting(request, |_| {}).await
+    }
+
+    /// [`send`](Self::send), calling `asks` just before each node is asked.
+    pub async fn send_noting(
+        &self,
+        request: &Request,
+        asks: impl FnMut(NodeId),
+    ) -> RedisResult<Reply> {
+        within(self.settings().timeout, self.router.send(request, asks)).await
+    }
+
+    /// One slot of every primary. Empty for a standalone server.
+    pub fn primaries(&self) -> Vec<u16> {
+        self.router.primaries()
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        self.router.is_cluster()
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.context.settings
+    }
+
+    /// The runtime on the link's thread, for work that must outlive its caller.
+    pub fn runtime(&self) -> &runtime::Handle {
+        &self.context.runtime
+    }
+}
+
+async fn within<T>(limit: Duration, work: impl Future<Output = RedisResult<T>>) -> RedisResult<T> {
+    timeout(limit, work).await.unwrap_or_else(|_| {
+        Err(io_error(
+            io::ErrorKind::TimedOut,
+            format!("Redis did not answer within {limit:?}"),
+        ))
+    })
+}
+
+fn io_error(kind: io::ErrorKind, message: impl Into<String>) -> RedisError {
+    io::Error::new(kind, message.into()).into()
+}
+
+fn closed() -> RedisError {
+    io_error(
+        io::ErrorKind::ConnectionReset,
+        "the connection to Redis was closed",
+    )
+}

@@ -1,0 +1,125 @@
+//! What is sent to a node in one piece, and what comes back.
+
+use redis::aio::MultiplexedConnection;
+use redis::{Cmd, Pipeline, RedisError, RedisResult, ServerErrorKind, Value};
+
+/// Commands for one slot. If any is redirected all are sent again, so they must be a single
+/// command, a transaction, or safe to repeat.
+pub(crate) struct Request {
+    pub(super) slot: u16,
+    commands: Pipeline,
+    pub(super) repeatable: bool,
+    pub(super) settled: bool,
+}
+
+pub(crate) struct Reply {
+    /// One for each command. A refusal is a `Value::ServerError`.
+    pub values: Vec<Value>,
+    /// Whether changes to what was read will be reported. Not after an `ASK`: the node that
+    /// answered does not own the slot yet, and may never.
+    pub tracked: bool,
+}
+
+/// A reply that is about where or when to ask, not about the data.
+pub(super) enum Detour {
+    Moved(String, u16),
+    Ask(String, u16),
+    /// The slot is half moved, or the cluster is electing a primary.
+    Later,
+    /// The server has become a replica.
+    Demoted,
+}
+
+impl Request {
+    pub fn new(slot: u16, commands: impl IntoIterator<Item = Cmd>) -> Self {
+        let mut pipeline = Pipeline::new();
+        for command in commands {
+            pipeline.add_command(command);
+        }
+        Self {
+            slot,
+            commands: pipeline,
+            repeatable: false,
+            settled: false,
+        }
+    }
+
+    /// Allows a second try when the connection breaks, though the first may have run.
+    pub fn repeatable(mut self) -> Self {
+        self.repeatable = true;
+        self
+    }
+
+    /// Holds the reply back until the listener has heard of every change up to and including the
+    /// request's own, whose pushes would otherwise come after it.
+    pub fn settled(mut self) -> Self {
+        self.settled = true;
+        self
+    }
+
+    /// Sends the commands, between those that only the link cares about.
+    pub(super) async fn send(
+        &self,
+        mut to: MultiplexedConnection,
+        asking: bool,
+        ping: bool,
+    ) -> RedisResult<Vec<Value>> {
+        if !asking && !ping {
+            return to
+                .send_packed_commands(&self.commands, 0, self.commands.len())
+                .await;
+        }
+        let mut pipeline = Pipeline::new();
+        let mut wanted = Vec::new();
+        let mut in_transaction = false;
+        for command in self.commands.cmd_iter() {
+            // `ASKING` covers one command or one transaction.
+            if asking && !in_transaction {
+                pipeline.cmd("ASKING");
+                wanted.push(false);
+            }
+            in_transaction |= crate::command::is(command, "MULTI");
+            pipeline.add_command(command.clone());
+            wanted.push(true);
+        }
+        if ping {
+            pipeline.cmd("PING");
+            wanted.push(false);
+        }
+        let values = to
+            .send_packed_commands(&pipeline, 0, pipeline.len())
+            .await?;
+        Ok(values
+            .into_iter()
+            .zip(wanted)
+            .filter_map(|(v, wanted)| wanted.then_some(v))
+            .collect())
+    }
+}
+
+impl Reply {
+    /// The reply to the last command, with a refusal as an error.
+    pub fn last(mut self) -> RedisResult<Value> {
+        self.values.pop().unwrap_or_default().extract_error()
+    }
+}
+
+pub(super) fn detour(values: &[Value]) -> Option<Detour> {
+    values.iter().find_map(|value| {
+        let Value::ServerError(error) = value else {
+            return None;
+        };
+        let target = || {
+            let error = RedisError::from(error.clone());
+            let (host, port) = error.redirect_node()?.0.rsplit_once(':')?;
+            Some((host.to_owned(), port.parse().ok()?))
+        };
+        match error.kind()? {
+            ServerErrorKind::Moved => target().map(|(host, port)| Detour::Moved(host, port)),
+            ServerErrorKind::Ask => target().map(|(host, port)| Detour::Ask(host, port)),
+            ServerErrorKind::TryAgain | ServerErrorKind::ClusterDown => Some(Detour::Later),
+            ServerErrorKind::ReadOnly => Some(Detour::Demoted),
+            _ => None,
+        }
+    })
+}

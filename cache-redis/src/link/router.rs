@@ -1,0 +1,228 @@
+//! Sends each request to the right node, and watches a cluster's layout.
+//!
+//! # Invariants
+//!
+//! A node that loses a slot is reported lost, after the slot has been given to its new owner here.
+//! Nothing else would tell: a missing key that was read from the old owner is never invalidated,
+//! and a manual failover closes no connection.
+
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::select_ok;
+use redis::{ErrorKind, RedisResult, Value};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use super::node::Node;
+use super::request::{Detour, detour};
+use super::slots::{Layout, Slots, layout};
+use super::{Address, Context, NodeId, Reply, Request, within};
+
+const MOST_DETOURS: u32 = 8;
+/// The pause before asking again, and the least time between two looks at the layout.
+const PAUSE: Duration = Duration::from_millis(25);
+
+enum Topology {
+    Standalone(Arc<Node>),
+    Cluster,
+}
+
+pub(super) struct Router {
+    context: Arc<Context>,
+    topology: OnceLock<Topology>,
+    slots: Mutex<Slots>,
+    /// Asks for a look at the layout before the next one is due.
+    doubt: Notify,
+}
+
+impl Router {
+    pub fn new(context: Arc<Context>) -> Self {
+        Self {
+            context,
+            topology: OnceLock::new(),
+            slots: Mutex::default(),
+            doubt: Notify::new(),
+        }
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        matches!(self.topology.get(), Some(Topology::Cluster))
+    }
+
+    pub fn primaries(&self) -> Vec<u16> {
+        self.slots().samples()
+    }
+
+    /// Learns from the first seed that answers whether this is a cluster.
+    pub async fn discover(self: &Arc<Self>) -> RedisResult<()> {
+        if self.topology.get().is_some() {
+            return Ok(());
+        }
+        let seeds = self.seeds();
+        let attempts = seeds.iter().map(|seed| {
+            async move {
+                match seed.session().await?.clustered {
+                    true => layout_from(seed).await.map(Some),
+                    false if seed.address == self.context.settings.seeds[0] => Ok(None),
+                    false => Err(crate::endpoint::invalid("a seed is not part of a cluster")),
+                }
+            }
+            .boxed()
+        });
+        let layout = select_ok(attempts).await?.0;
+        self.topology.get_or_init(|| match layout {
+            None => Topology::Standalone(seeds[0].clone()),
+            Some(layout) => {
+                self.adopt(&layout);
+                self.context.runtime.spawn(self.clone().watch());
+                Topology::Cluster
+            }
+        });
+        Ok(())
+    }
+
+    pub async fn send(
+        self: &Arc<Self>,
+        request: &Request,
+        mut asks: impl FnMut(NodeId),
+    ) -> RedisResult<Reply> {
+        self.discover().await?;
+        let mut importer = None;
+        let mut may_repeat = request.repeatable;
+        let mut detours = 0;
+        loop {
+            let asking = importer.is_some();
+            let node = importer
+                .take()
+                .map_or_else(|| self.owner(request.slot), Ok)?;
+            let session = node
+                .session()
+                .await
+                .inspect_err(|_| self.doubt.notify_one())?;
+            asks(node.id);
+            let values = match session.send(request, asking).await {
+                Ok(values) => values,
+                Err(error) if error.is_io_error() && std::mem::take(&mut may_repeat) => {
+                    node.outlive(&session).await;
+                    continue;
+                }
+                Err(error) => return Err(error),
+            };
+
+            let follow = self.is_cluster() && detours < MOST_DETOURS;
+            detours += 1;
+            match detour(&values) {
+                Some(Detour::Moved(host, port)) if follow => {
+                    self.moved(request.slot, &node.address.peer(&host, port));
+                    // During a failover two nodes can point at each other for a moment.
+                    if detours > 1 {
+                        sleep(PAUSE).await;
+                    }
+                }
+                Some(Detour::Ask(host, port)) if follow => {
+                    let address = node.address.peer(&host, port);
+                    importer = Some(self.slots().node(&self.context, &address));
+                }
+                Some(Detour::Later) if follow => sleep(PAUSE * detours).await,
+                other => {
+                    // By now the host name may lead to the new primary.
+                    if matches!(other, Some(Detour::Demoted)) {
+                        session.retire();
+                    }
+                    let owns = self
+                        .owner(request.slot)
+                        .is_ok_and(|owner| owner.id == node.id);
+                    return Ok(Reply {
+                        values,
+                        tracked: owns && !asking,
+                    });
+                }
+            }
+        }
+    }
+
+    fn owner(&self, slot: u16) -> RedisResult<Arc<Node>> {
+        if let Some(Topology::Standalone(node)) = self.topology.get() {
+            return Ok(node.clone());
+        }
+        self.slots().owner(slot).ok_or_else(|| {
+            self.doubt.notify_one();
+            (
+                ErrorKind::ClusterConnectionNotFound,
+                "no node of the cluster serves this key",
+            )
+                .into()
+        })
+    }
+
+    fn moved(&self, slot: u16, to: &Address) {
+        let mut slots = self.slots();
+        let node = slots.node(&self.context, to);
+        let loser = slots.assign(slot, &node);
+        drop(slots);
+        if let Some(loser) = loser {
+            self.context.listener.lost(loser);
+        }
+        self.doubt.notify_one();
+    }
+
+    fn adopt(&self, layout: &Layout) {
+        let losers = self.slots().adopt(&self.context, layout);
+        for loser in losers {
+            tracing::debug!("a node of the cluster lost slots; dropped what it supplied");
+            self.context.listener.lost(loser);
+        }
+    }
+
+    /// Asks one node for the layout at every heartbeat. Runs until the link's runtime ends.
+    async fn watch(self: Arc<Self>) {
+        let settings = &self.context.settings;
+        loop {
+            _ = timeout(settings.heartbeat_interval, self.doubt.notified()).await;
+            let mut nodes = self.slots().nodes();
+            if nodes.iter().any(|node| node.is_up()) {
+                nodes.retain(|node| node.is_up());
+            } else {
+                nodes.extend(self.seeds());
+            }
+            // At random, so that a node that is cut off from the others cannot mislead for long.
+            let asked = &nodes[fastrand::usize(..nodes.len())];
+            match within(settings.heartbeat_timeout, layout_from(asked)).await {
+                Ok(layout) => self.adopt(&layout),
+                Err(error) => {
+                    tracing::debug!(node = %asked.address, %error, "cannot read the cluster's layout");
+                    // Any slot may have moved unseen.
+                    nodes
+                        .iter()
+                        .for_each(|node| self.context.listener.lost(node.id));
+                }
+            }
+            sleep(PAUSE).await;
+        }
+    }
+
+    fn seeds(&self) -> Vec<Arc<Node>> {
+        let mut slots = self.slots();
+        self.context
+            .settings
+            .seeds
+            .iter()
+            .map(|seed| slots.node(&self.context, seed))
+            .collect()
+    }
+
+    fn slots(&self) -> MutexGuard<'_, Slots> {
+        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+async fn layout_from(node: &Node) -> RedisResult<Layout> {
+    let mut connection = node.session().await?.control();
+    let reply: Value = redis::cmd("CLUSTER")
+        .arg("SLOTS")
+        .query_async(&mut connection)
+        .await?;
+    layout(&reply, &node.address)
+}

@@ -1,0 +1,126 @@
+//! Which node serves which key.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use redis::{ErrorKind, RedisResult, Value, from_redis_value_ref};
+
+use super::node::Node;
+use super::{Address, Context, NodeId};
+
+const SLOTS: u16 = 16384;
+
+/// The cluster slot of a key: that of its `{hash tag}`, if it has one.
+pub(crate) fn slot(key: &[u8]) -> u16 {
+    let tag = key.iter().position(|&byte| byte == b'{').and_then(|open| {
+        let rest = &key[open + 1..];
+        Some(&rest[..rest.iter().position(|&byte| byte == b'}')?]).filter(|tag| !tag.is_empty())
+    });
+    crc16::State::<crc16::XMODEM>::calculate(tag.unwrap_or(key)) % SLOTS
+}
+
+pub(super) type Layout = Vec<(RangeInclusive<u16>, Address)>;
+
+/// Reads the primaries out of the reply that the node at `from` gave to `CLUSTER SLOTS`.
+pub(super) fn layout(reply: &Value, from: &Address) -> RedisResult<Layout> {
+    let range = |range: &Value| {
+        let [first, last, primary, ..] = range.as_sequence()? else {
+            return None;
+        };
+        let [host, port, ..] = primary.as_sequence()? else {
+            return None;
+        };
+        let number = |value| from_redis_value_ref::<u16>(value).ok();
+        let host: Option<String> = from_redis_value_ref(host).ok()?;
+        let address = from.peer(&host.unwrap_or_default(), number(port)?);
+        Some((
+            number(first)?..=number(last).filter(|&last| last < SLOTS)?,
+            address,
+        ))
+    };
+    reply
+        .as_sequence()
+        .and_then(|ranges| ranges.iter().map(range).collect())
+        .ok_or_else(|| (ErrorKind::Parse, "cannot read the reply to CLUSTER SLOTS").into())
+}
+
+/// The known nodes and the owner of each slot. A node is closed when nothing refers to it.
+#[derive(Default)]
+pub(super) struct Slots {
+    nodes: HashMap<Address, Arc<Node>>,
+    /// Empty unless the server is a cluster.
+    owners: Vec<Option<Arc<Node>>>,
+}
+
+impl Slots {
+    pub fn node(&mut self, context: &Arc<Context>, address: &Address) -> Arc<Node> {
+        let start = || Arc::new(Node::start(context, address.clone()));
+        self.nodes
+            .entry(address.clone())
+            .or_insert_with(start)
+            .clone()
+    }
+
+    pub fn nodes(&self) -> Vec<Arc<Node>> {
+        self.nodes.values().cloned().collect()
+    }
+
+    pub fn owner(&self, slot: u16) -> Option<Arc<Node>> {
+        self.owners.get(usize::from(slot))?.clone()
+    }
+
+    /// One slot of every node that has any.
+    pub fn samples(&self) -> Vec<u16> {
+        let mut seen = HashSet::new();
+        let first = |(slot, owner): (u16, &Option<Arc<Node>>)| {
+            seen.insert(owner.as_ref()?.id).then_some(slot)
+        };
+        (0..SLOTS).zip(&self.owners).filter_map(first).collect()
+    }
+
+    /// Gives one slot to `node`, and returns the node that lost it.
+    pub fn assign(&mut self, slot: u16, node: &Arc<Node>) -> Option<NodeId> {
+        let before = self
+            .owners
+            .get_mut(usize::from(slot))?
+            .replace(node.clone())?;
+        (before.id != node.id).then_some(before.id)
+    }
+
+    /// Adopts a layout, and returns the nodes that lost a slot by it.
+    pub fn adopt(&mut self, context: &Arc<Context>, layout: &Layout) -> HashSet<NodeId> {
+        let mut owners = vec![None; usize::from(SLOTS)];
+        for (range, address) in layout {
+            let node = self.node(context, address);
+            for slot in range.clone() {
+                owners[usize::from(slot)] = Some(node.clone());
+            }
+        }
+        let id = |owner: &Option<Arc<Node>>| owner.as_ref().map(|node| node.id);
+        let moved = self
+            .owners
+            .iter()
+            .zip(&owners)
+            .filter(|(old, new)| id(old) != id(new));
+        let losers = moved.filter_map(|(old, _)| id(old)).collect();
+        self.owners = owners;
+        self.nodes
+            .retain(|address, _| layout.iter().any(|(_, primary)| primary == address));
+        losers
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slots_follow_the_cluster_specification() {
+        assert_eq!(slot(b"123456789"), 0x31c3);
+        assert_eq!(slot(b"{user}.a"), slot(b"user"));
+        assert_eq!(slot(b"a{{b}}c"), slot(b"{b"));
+        assert_eq!(slot(b"a{b}{c}"), slot(b"b"));
+        assert_ne!(slot(b"a{}{b}"), slot(b"b"));
+    }
+}

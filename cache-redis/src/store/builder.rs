@@ -1,0 +1,127 @@
+//! The options of a [`RedisStore`].
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use hmac::{Hmac, KeyInit};
+use redis::RedisResult;
+
+use super::breaker::Breaker;
+use super::layout::Names;
+use super::watch::Changes;
+use super::{Backend, RedisStore};
+use crate::Endpoint;
+use crate::endpoint::invalid;
+use crate::link::Settings;
+
+const SHORTEST_LEASE: Duration = Duration::from_millis(10);
+const LONGEST_LEASE: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Sets up a [`RedisStore`]. Timeouts, logins and the protocol belong to its [`Endpoint`].
+#[derive(Clone)]
+#[must_use]
+pub struct RedisStoreBuilder {
+    endpoint: Endpoint,
+    namespace: String,
+    secret: Option<Vec<u8>>,
+    lease: Duration,
+    queue: usize,
+}
+
+impl RedisStoreBuilder {
+    pub(super) fn new(endpoint: Endpoint) -> Self {
+        let namespace = "cache".to_owned();
+        Self {
+            endpoint,
+            namespace,
+            secret: None,
+            lease: Duration::from_secs(5),
+            queue: 10_000,
+        }
+    }
+
+    /// Starts the name of every Redis key. Stores share entries and invalidations only within one
+    /// namespace. It may not contain braces. Default: `cache`.
+    pub fn namespace(mut self, namespace: impl Into<String>) -> Self {
+        self.namespace = namespace.into();
+        self
+    }
+
+    /// Hides keys and tags with HMAC-SHA-256 under this secret, which every process must share.
+    ///
+    /// Without one they are hashed with plain SHA-256, and whoever can read Redis can find a
+    /// guessable key, such as a phone number, by trying them all.
+    pub fn secret(mut self, secret: impl Into<Vec<u8>>) -> Self {
+        self.secret = Some(secret.into());
+        self
+    }
+
+    /// How long the others wait for a process that died while loading. One that lives renews its
+    /// lease, so loads may take longer. From 10 ms to a day. Default: 5 s.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.lease = lease;
+        self
+    }
+
+    /// How many invalidations are kept for replay while Redis cannot be reached. One more, and the
+    /// whole namespace is invalidated instead. Default: 10,000.
+    pub fn queue(mut self, invalidations: usize) -> Self {
+        self.queue = invalidations;
+        self
+    }
+
+    /// Connects now.
+    ///
+    /// # Errors
+    ///
+    /// If an option is invalid, no node can be reached, or the server refuses the login or tracking.
+    pub async fn connect(self) -> RedisResult<RedisStore> {
+        let store = self.lazy();
+        store.backend.link()?.connect().await?;
+        Ok(store)
+    }
+
+    /// Connects on first use. What [`connect`](Self::connect) would have returned is then a store
+    /// error: logged and counted by reads, and returned by invalidations.
+    pub fn lazy(self) -> RedisStore {
+        let mac = self
+            .secret
+            .as_ref()
+            .and_then(|secret| Hmac::new_from_slice(secret).ok());
+        RedisStore::open(Backend {
+            settings: self.settings(),
+            link: OnceLock::new(),
+            changes: Arc::new(Changes::new(Names {
+                namespace: self.namespace,
+            })),
+            breaker: Breaker::new(self.queue),
+            lease: self.lease,
+            mac,
+        })
+    }
+
+    fn settings(&self) -> RedisResult<Settings> {
+        if self.namespace.contains(['{', '}']) {
+            return Err(invalid(
+                "a namespace may not contain braces: they choose a cluster's slot",
+            ));
+        }
+        if self.secret.as_ref().is_some_and(Vec::is_empty) {
+            return Err(invalid("the secret is empty"));
+        }
+        if !(SHORTEST_LEASE..=LONGEST_LEASE).contains(&self.lease) {
+            return Err(invalid("a lease must last from 10 ms to a day"));
+        }
+        self.endpoint.settings()
+    }
+}
+
+impl fmt::Debug for RedisStoreBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedisStoreBuilder")
+            .field("endpoint", &self.endpoint)
+            .field("namespace", &self.namespace)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,94 @@
+//! Removing, invalidating, marking and erasing. Each is safe to repeat, and returns only after its
+//! own push, which would otherwise revoke the caller's next load.
+
+use std::time::SystemTime;
+
+use cache_core::store::Digest;
+use futures_util::future::try_join_all;
+use redis::RedisResult;
+
+use super::Backend;
+use super::script::{MARK, UNINDEX, answer};
+use crate::link::{Request, slot};
+
+/// How many entries an erase asks for at a time.
+const BATCH: usize = 256;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Change {
+    Remove(Digest),
+    Invalidate(Digest),
+    MarkStale(Digest, SystemTime),
+    Erase(Digest),
+}
+
+impl Backend {
+    pub(super) async fn apply(&self, change: Change) -> RedisResult<()> {
+        match change {
+            Change::Remove(key) => {
+                self.changes.disown(key);
+                self.remove(key).await
+            }
+            Change::Invalidate(tag) => self.invalidate(tag).await,
+            Change::MarkStale(tag, time) => self.mark_stale(tag, time).await,
+            Change::Erase(tag) => self.erase(tag).await,
+        }
+    }
+
+    /// The lease goes first, or a commit could slip in between.
+    async fn remove(&self, key: Digest) -> RedisResult<()> {
+        self.delete(&[self.names().lease(key), self.names().entry(key)])
+            .await
+    }
+
+    async fn invalidate(&self, tag: Digest) -> RedisResult<()> {
+        self.log(tag).await?;
+        self.delete(&[self.names().tag(tag)]).await
+    }
+
+    async fn mark_stale(&self, tag: Digest, time: SystemTime) -> RedisResult<()> {
+        self.log(tag).await?;
+        let millis = time
+            .duration_since(SystemTime::UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_millis();
+        let manner = |request: Request| request.repeatable().settled();
+        let name = self.names().tag(tag);
+        MARK.run_as::<()>(manner, self.link()?, &[&name], millis)
+            .await?;
+        Ok(())
+    }
+
+    async fn erase(&self, tag: Digest) -> RedisResult<()> {
+        self.invalidate(tag).await?;
+        let index = self.names().index(tag);
+        let mut cursor = 0;
+        loop {
+            let page = redis::cmd("ZSCAN")
+                .arg(&index)
+                .arg(cursor)
+                .arg("COUNT")
+                .arg(BATCH)
+                .take();
+            let request = Request::new(slot(index.as_bytes()), [page]).repeatable();
+            let entries: Vec<(String, String)>;
+            (cursor, entries) = answer::<(u64, _)>(self.link()?, request).await?.value;
+
+            let keys = entries.iter().filter_map(|(key, _)| key.parse().ok());
+            try_join_all(keys.map(|key| self.remove(key))).await?;
+            UNINDEX.run::<()>(self.link()?, &[&index], entries).await?;
+            if cursor == 0 {
+                return Ok(());
+            }
+        }
+    }
+
+    /// One command for each key of the slot: a half-moved slot refuses a command that names two.
+    async fn delete(&self, names: &[String]) -> RedisResult<()> {
+        let commands = names.iter().map(|name| redis::cmd("DEL").arg(name).take());
+        let request = Request::new(slot(names[0].as_bytes()), commands)
+            .repeatable()
+            .settled();
+        answer::<()>(self.link()?, request).await.map(drop)
+    }
+}

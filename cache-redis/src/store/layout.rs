@@ -1,0 +1,121 @@
+//! The names of the store's keys, and the stamps in a record. Both are part of the stored format.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use cache_core::store::Digest;
+
+const VERSION: u8 = 1;
+const STAMP_BYTES: usize = 32 + 8 + 8;
+
+/// A tag on every record of the namespace. Invalidating it clears the store.
+pub(super) const ROOT: Digest = Digest::from_bytes([0; 32]);
+
+#[derive(Clone, Debug)]
+pub(super) struct Names {
+    pub namespace: String,
+}
+
+/// A key whose changes matter.
+pub(super) enum Named {
+    Entry(Digest),
+    Lease(Digest),
+    Tag(Digest),
+}
+
+impl Names {
+    pub fn entry(&self, key: Digest) -> String {
+        self.name("entry", key)
+    }
+
+    pub fn lease(&self, key: Digest) -> String {
+        self.name("lease", key)
+    }
+
+    pub fn tag(&self, tag: Digest) -> String {
+        self.name("tag", tag)
+    }
+
+    pub fn index(&self, tag: Digest) -> String {
+        self.name("index", tag)
+    }
+
+    pub fn log(&self) -> String {
+        format!("{}:log", self.namespace)
+    }
+
+    /// The braces put an entry with its lease, and a tag with its index, in one slot.
+    fn name(&self, kind: &str, digest: Digest) -> String {
+        format!("{}:{kind}:{{{digest}}}", self.namespace)
+    }
+
+    pub fn parse(&self, name: &[u8]) -> Option<Named> {
+        let name = str::from_utf8(name).ok()?.strip_prefix(&self.namespace)?;
+        let (kind, digest) = name.strip_suffix('}')?.split_once('{')?;
+        let digest = digest.parse().ok()?;
+        match kind {
+            ":entry:" => Some(Named::Entry(digest)),
+            ":lease:" => Some(Named::Lease(digest)),
+            ":tag:" => Some(Named::Tag(digest)),
+            _ => None,
+        }
+    }
+}
+
+/// The state of one of its tags when a record's load began.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Stamp {
+    pub tag: Digest,
+    /// Another token, or none, means that the tag has been invalidated.
+    pub token: u64,
+    /// How often it had been marked stale.
+    pub marks: u64,
+}
+
+pub(super) fn encode(stamps: &[Stamp]) -> Vec<u8> {
+    let mut bytes = vec![VERSION];
+    for stamp in stamps {
+        bytes.extend(stamp.tag.as_bytes());
+        bytes.extend(stamp.token.to_be_bytes());
+        bytes.extend(stamp.marks.to_be_bytes());
+    }
+    bytes
+}
+
+pub(super) fn decode(bytes: &[u8]) -> Option<Vec<Stamp>> {
+    let stamps = bytes
+        .strip_prefix(&[VERSION])?
+        .chunks(STAMP_BYTES)
+        .map(|stamp| {
+            let (tag, rest) = stamp.split_first_chunk()?;
+            let (token, marks) = rest.split_first_chunk()?;
+            Some(Stamp {
+                tag: Digest::from_bytes(*tag),
+                token: u64::from_be_bytes(*token),
+                marks: u64::from_be_bytes(marks.try_into().ok()?),
+            })
+        });
+    stamps
+        .collect::<Option<Vec<_>>>()
+        .filter(|stamps| stamps.iter().any(|s| s.tag == ROOT))
+}
+
+/// Ids and tokens travel as text, because Lua's numbers have only 53 bits.
+pub(super) fn hex(number: u64) -> String {
+    format!("{number:016x}")
+}
+
+pub(super) fn unhex(text: &str) -> u64 {
+    u64::from_str_radix(text, 16).unwrap_or_default()
+}
+
+/// Seeded by the operating system, so that processes started together do not agree.
+pub(super) fn random_token() -> String {
+    hex(RandomState::new().hash_one(()))
+}
+
+/// Rounded up, and cut to ten years so that Lua can add and print it exactly.
+pub(super) fn millis(duration: Duration) -> u64 {
+    const TEN_YEARS: u128 = 10 * 365 * 24 * 60 * 60 * 1000;
+    duration.as_nanos().div_ceil(1_000_000).min(TEN_YEARS) as u64
+}

@@ -1,0 +1,37 @@
+-- Answers with the record, a lease, or how long to wait. Its reads arm tracking of both keys.
+local entry, lease = KEYS[1], KEYS[2]
+local token, length, hold, rejected, steals = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4], ARGV[5]
+
+if steals == '1' then
+  redis.call('DEL', entry, lease)
+end
+
+if redis.call('EXISTS', entry) == 1 then
+  -- Whatever else is under the key becomes a record that does not decode.
+  local fields = redis.pcall('HMGET', entry, 'id', 'value', 'stamps')
+  local id = fields[1]
+  if not id or #id ~= 16 or id:find('[^0-9a-f]') then
+    id = string.rep('0', 16)
+  end
+  if id ~= rejected then
+    return {'hit', 0, id, fields[2] or '', fields[3] or ''}
+  end
+end
+
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local holder = redis.pcall('HMGET', lease, 'token', 'until')
+if holder[1] ~= token then
+  local wait = math.min((tonumber(holder[2]) or 0) - now, redis.call('PTTL', lease))
+  if wait > 0 then
+    return {'wait', wait, '', '', ''}
+  end
+  if holder.err then
+    redis.call('DEL', lease)
+  end
+  redis.call('HSET', lease, 'token', token, 'until', now + hold)
+  redis.call('PEXPIRE', lease, length)
+  -- A write ends the tracking of its key.
+  redis.call('EXISTS', lease)
+end
+return {'lead', 0, '', '', ''}

@@ -1,0 +1,212 @@
+//! A [`Store`] in Redis, with each process's memory kept coherent by tracking.
+//!
+//! # Invariants
+//!
+//! - A record is written only while the lease taken before its load still stands, and quotes the
+//!   tokens that its tags had then. Removing a key deletes its lease; invalidating a tag, its token.
+//! - A record is read only if its tags still have those tokens.
+//! - A record reaches memory only while its entry and all its tags are tracked.
+//! - No command crosses slots, and every key expires.
+
+mod breaker;
+mod builder;
+mod change;
+mod layout;
+mod lease;
+mod read;
+mod script;
+mod tags;
+mod watch;
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
+
+use cache_core::store::{
+    self, Acquire, Acquired, Digest, Lease, Record, Registration, Subscribers, async_trait,
+};
+use cache_core::{Store, StoreError};
+use hmac::{Hmac, Mac};
+use redis::RedisResult;
+use sha2::{Digest as _, Sha256};
+use tokio::task::AbortHandle;
+
+use self::breaker::Breaker;
+pub use self::builder::RedisStoreBuilder;
+use self::change::Change;
+use self::layout::Names;
+use self::watch::Changes;
+use crate::Endpoint;
+use crate::link::{Link, Settings};
+
+/// A second tier that a fleet shares: one load per key across all processes, hits from memory, and
+/// invalidations that reach everyone.
+///
+/// Clones share the connections. Make one for the process, and give a clone to each cache.
+///
+/// ```no_run
+/// use std::time::Duration;
+///
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let redis = cache_redis::RedisStore::connect("redis://127.0.0.1:6379").await?;
+/// let names: cache_core::Cache<u64, String> = cache_core::Cache::builder()
+///     .name("names")
+///     .ttl(Duration::from_secs(60))
+///     .store(redis)
+///     .build();
+///
+/// names.get_or_insert_with(&42, || async { "Ada".to_owned() }).await;
+/// names.invalidate(&42).await?; // in every process
+/// # Ok(())
+/// # }
+/// ```
+///
+/// Other processes stop serving an invalidated value when its push arrives, and at worst after the
+/// [heartbeat](Endpoint::heartbeat)'s interval and timeout.
+///
+/// While Redis is down or slow, reads load from the origin and keep nothing. An invalidation then
+/// acts in this process, returns an error, and is replayed before the process reads Redis again.
+#[derive(Clone)]
+pub struct RedisStore {
+    backend: Arc<Backend>,
+    _registration: Option<Registration>,
+}
+
+struct Backend {
+    settings: RedisResult<Settings>,
+    link: OnceLock<RedisResult<Link>>,
+    changes: Arc<Changes>,
+    breaker: Breaker,
+    lease: Duration,
+    mac: Option<Hmac<Sha256>>,
+}
+
+impl RedisStore {
+    /// Connects to a URL or an [`Endpoint`], with the default options.
+    ///
+    /// # Errors
+    ///
+    /// As for [`RedisStoreBuilder::connect`].
+    pub async fn connect(endpoint: impl Into<Endpoint>) -> RedisResult<Self> {
+        Self::builder(endpoint).connect().await
+    }
+
+    /// Connects on first use, and needs no runtime until then: for statics and `#[cached]`.
+    pub fn lazy(endpoint: impl Into<Endpoint>) -> Self {
+        Self::builder(endpoint).lazy()
+    }
+
+    /// Starts from a URL or an [`Endpoint`].
+    pub fn builder(endpoint: impl Into<Endpoint>) -> RedisStoreBuilder {
+        RedisStoreBuilder::new(endpoint.into())
+    }
+
+    /// Whether the circuit breaker is open: Redis has been failing, or has yet to take queued
+    /// invalidations, and reads go to the origin.
+    pub fn is_degraded(&self) -> bool {
+        self.backend.breaker.is_open()
+    }
+
+    fn open(backend: Backend) -> Self {
+        let bare = Self {
+            backend: Arc::new(backend),
+            _registration: None,
+        };
+        Self {
+            _registration: Some(store::register(bare.clone())),
+            ..bare
+        }
+    }
+
+    async fn change(&self, change: Change) -> Result<(), StoreError> {
+        let apply = self.backend.apply(change);
+        self.backend
+            .guard(Some(change), apply)
+            .await
+            .map_err(StoreError::new)
+    }
+}
+
+impl Backend {
+    fn link(&self) -> RedisResult<&Link> {
+        let start = || Link::start(self.settings.clone()?, self.changes.clone());
+        self.link.get_or_init(start).as_ref().map_err(Clone::clone)
+    }
+
+    fn names(&self) -> &Names {
+        &self.changes.names
+    }
+
+    /// Runs `task` on the link's thread, if there is one.
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> Option<AbortHandle> {
+        Some(self.link().ok()?.runtime().spawn(task).abort_handle())
+    }
+}
+
+#[async_trait]
+impl Store for RedisStore {
+    fn subscribers(&self) -> &Subscribers {
+        &self.backend.changes.subscribers
+    }
+
+    fn digest(&self, bytes: &[u8]) -> Digest {
+        Digest::from_bytes(match self.backend.mac.clone() {
+            Some(mac) => mac.chain_update(bytes).finalize().into_bytes().into(),
+            None => Sha256::digest(bytes).into(),
+        })
+    }
+
+    async fn read(&self, key: Digest) -> Result<Option<Record>, StoreError> {
+        self.backend
+            .guard(None, self.backend.read(key))
+            .await
+            .map_err(StoreError::new)
+    }
+
+    async fn acquire(&self, request: &Acquire) -> Result<Acquired, StoreError> {
+        // An insert that fails must still take the old value away.
+        let owed = request.steals().then(|| Change::Remove(request.key()));
+        self.backend
+            .guard(owed, self.backend.acquire(request))
+            .await
+            .map_err(StoreError::new)
+    }
+
+    async fn commit(&self, lease: Lease, record: Option<Record>) -> Result<bool, StoreError> {
+        let commit = self.backend.commit(lease.into_inner()?, record);
+        self.backend
+            .guard(None, commit)
+            .await
+            .map_err(StoreError::new)
+    }
+
+    async fn remove(&self, key: Digest) -> Result<(), StoreError> {
+        self.change(Change::Remove(key)).await
+    }
+
+    async fn invalidate(&self, tag: Digest) -> Result<(), StoreError> {
+        self.change(Change::Invalidate(tag)).await
+    }
+
+    async fn mark_stale(&self, tag: Digest, time: SystemTime) -> Result<(), StoreError> {
+        self.change(Change::MarkStale(tag, time)).await
+    }
+
+    async fn erase(&self, tag: Digest) -> Result<(), StoreError> {
+        self.change(Change::Erase(tag)).await
+    }
+}
+
+impl fmt::Debug for RedisStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let address = self
+            .backend
+            .settings
+            .as_ref()
+            .map(|settings| settings.seeds[0].to_string());
+        f.debug_struct("RedisStore")
+            .field("address", &address)
+            .field("namespace", &self.backend.names().namespace)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,103 @@
+//! The Lua scripts. Each touches one slot, and says at its top what it does.
+
+use std::sync::LazyLock;
+
+use redis::{FromRedisValue, RedisResult, ToRedisArgs};
+
+use crate::link::{Link, Request, slot};
+
+pub(super) struct Script {
+    source: &'static str,
+    hash: LazyLock<String>,
+}
+
+macro_rules! scripts {
+    ($($name:ident = $file:literal;)*) => {$(
+        pub(super) static $name: Script = Script {
+            source: include_str!($file),
+            hash: LazyLock::new(|| redis::Script::new(include_str!($file)).get_hash().to_owned()),
+        };
+    )*};
+}
+
+scripts! {
+    ACQUIRE = "lua/acquire.lua";
+    COMMIT = "lua/commit.lua";
+    LEASE = "lua/lease.lua";
+    LOG = "lua/log.lua";
+    MARK = "lua/mark.lua";
+    TAG = "lua/tag.lua";
+    UNINDEX = "lua/unindex.lua";
+}
+
+/// A script's answer.
+pub(super) struct Answer<T> {
+    pub value: T,
+    /// Whether changes to the keys that it read will be reported.
+    pub tracked: bool,
+}
+
+impl Script {
+    /// Runs a script that is safe to run twice.
+    pub async fn run<T: FromRedisValue>(
+        &self,
+        link: &Link,
+        keys: &[&str],
+        args: impl ToRedisArgs,
+    ) -> RedisResult<Answer<T>> {
+        self.run_as(Request::repeatable, link, keys, args).await
+    }
+
+    pub async fn run_as<T: FromRedisValue>(
+        &self,
+        manner: fn(Request) -> Request,
+        link: &Link,
+        keys: &[&str],
+        args: impl ToRedisArgs,
+    ) -> RedisResult<Answer<T>> {
+        match answer(link, manner(request("EVALSHA", &self.hash, keys, &args))).await {
+            Err(error) if error.code() == Some("NOSCRIPT") => {
+                answer(link, manner(self.whole(keys, args))).await
+            }
+            other => other,
+        }
+    }
+
+    /// A request that does not need the server to know the script.
+    pub fn whole(&self, keys: &[&str], args: impl ToRedisArgs) -> Request {
+        request("EVAL", self.source, keys, args)
+    }
+}
+
+fn request(verb: &str, script: &str, keys: &[&str], args: impl ToRedisArgs) -> Request {
+    let command = redis::cmd(verb)
+        .arg(script)
+        .arg(keys.len())
+        .arg(keys)
+        .arg(args)
+        .take();
+    Request::new(slot(keys[0].as_bytes()), [command])
+}
+
+/// Sends a request and parses its last reply.
+pub(super) async fn answer<T: FromRedisValue>(
+    link: &Link,
+    request: Request,
+) -> RedisResult<Answer<T>> {
+    let mut reply = link.send(&request).await?;
+    let mut last = redis::Value::Nil;
+    for value in reply.values.drain(..) {
+        last = value.extract_error()?;
+    }
+    // The parser's own error would quote the reply.
+    let value = T::from_redis_value(last).map_err(|_| {
+        (
+            redis::ErrorKind::Parse,
+            "a key of the store holds something unexpected",
+        )
+    })?;
+    Ok(Answer {
+        value,
+        tracked: reply.tracked,
+    })
+}

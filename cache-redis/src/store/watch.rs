@@ -1,0 +1,209 @@
+//! Turns pushes into reports to the caches, and wakes those who wait for a lease.
+//!
+//! A report revokes the key's loads in flight. But a waiter is pushed the very commit that it waits
+//! for, and a leader its own, and neither should lose its value by that. So a call holds a
+//! [`Watch`] on its key, under which a push spares the loads.
+//!
+//! # Invariants
+//!
+//! - A record is given to a cache only through [`Watch::hand_over`], which makes up for any push
+//!   since the read that it came from.
+//! - From then on every push for the key is a full report, since the record may be on its way to
+//!   memory at any time.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use cache_core::store::{Digest, Subscribers};
+use tokio::sync::watch;
+
+use super::layout::{Named, Names, ROOT};
+use crate::link::{Listener, NodeId};
+
+pub(super) struct Changes {
+    pub names: Names,
+    pub subscribers: Subscribers,
+    watched: Mutex<HashMap<Digest, Watched>>,
+}
+
+#[derive(Default)]
+struct Watched {
+    /// Has one receiver for each `Watch`.
+    wake: watch::Sender<()>,
+    /// How often the record has been pushed.
+    pushes: u64,
+    handed_over: bool,
+    /// Commits under way, which will either replace what is in memory or report.
+    commits: usize,
+    /// The token of the last lease that this process took and has not itself revoked.
+    lease: Option<String>,
+}
+
+impl Changes {
+    pub fn new(names: Names) -> Self {
+        Self {
+            names,
+            subscribers: Subscribers::new(),
+            watched: Mutex::default(),
+        }
+    }
+
+    pub fn watch(self: &Arc<Self>, key: Digest) -> Watch {
+        let wake = self.watched().entry(key).or_default().wake.subscribe();
+        Watch {
+            changes: self.clone(),
+            key,
+            wake: Some(wake),
+            seen: 0,
+            committing: false,
+        }
+    }
+
+    /// Notes that this process is taking the key's lease away, which its caches know already.
+    pub fn disown(&self, key: Digest) {
+        if let Some(watched) = self.watched().get_mut(&key) {
+            watched.lease = None;
+        }
+    }
+
+    /// [`disown`](Self::disown), unless a later lease has taken the place of `token`.
+    pub fn disown_if(&self, key: Digest, token: &str) {
+        if let Some(watched) = self.watched().get_mut(&key) {
+            watched.lease.take_if(|own| own == token);
+        }
+    }
+
+    pub fn flush(&self) {
+        self.subscribers.flush();
+        self.watched()
+            .values()
+            .for_each(|watched| watched.wake.send_replace(()));
+    }
+
+    fn record_changed(&self, key: Digest) {
+        let state = self.watched().get_mut(&key).map(|watched| {
+            watched.pushes += 1;
+            (watched.handed_over, watched.commits, watched.wake.clone())
+        });
+        match &state {
+            None | Some((true, ..)) => self.subscribers.key_changed(key),
+            Some((false, 0, _)) => self.subscribers.key_changed_before_answer(key),
+            Some(_) => {}
+        }
+        // Last, or the report could drop what a woken waiter has just read.
+        if let Some((.., wake)) = state {
+            wake.send_replace(());
+        }
+    }
+
+    fn watched(&self) -> MutexGuard<'_, HashMap<Digest, Watched>> {
+        self.watched.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Listener for Changes {
+    fn changed(&self, name: &[u8]) {
+        match self.names.parse(name) {
+            Some(Named::Entry(key)) => self.record_changed(key),
+            Some(Named::Lease(key)) => {
+                if let Some(watched) = self.watched().get(&key) {
+                    watched.wake.send_replace(());
+                }
+            }
+            Some(Named::Tag(ROOT)) => self.subscribers.flush(),
+            // A push does not say what changed. Records that are only stale will be read again.
+            Some(Named::Tag(tag)) => self.subscribers.tag_invalidated(tag),
+            None => {}
+        }
+    }
+
+    /// Every record depends on tags all over a cluster, so any node's loss is everyone's.
+    fn lost(&self, _: NodeId) {
+        self.flush();
+    }
+}
+
+/// One call's interest in a key.
+pub(super) struct Watch {
+    changes: Arc<Changes>,
+    pub key: Digest,
+    /// Taken only by `drop`.
+    wake: Option<watch::Receiver<()>>,
+    seen: u64,
+    committing: bool,
+}
+
+impl Watch {
+    /// Call before reading the key: only later pushes count.
+    pub fn reset(&mut self) {
+        if let Some(wake) = &mut self.wake {
+            wake.mark_unchanged();
+        }
+        self.seen = self.with(|watched| watched.pushes);
+    }
+
+    /// Waits for a push about the record or the lease.
+    pub async fn woken(&mut self) {
+        if let Some(wake) = &mut self.wake {
+            _ = wake.changed().await;
+        }
+    }
+
+    /// Whether the record has been pushed since the last [`reset`](Self::reset).
+    pub fn is_outdated(&self) -> bool {
+        self.with(|watched| watched.pushes) != self.seen
+    }
+
+    /// Call before returning a record. Unless it is `guarded` by tracking and has not been pushed
+    /// since it was read, it is kept out of memory.
+    pub fn hand_over(mut self, guarded: bool) {
+        let committing = std::mem::take(&mut self.committing);
+        let pushes = self.with(|watched| {
+            watched.handed_over = true;
+            watched.commits -= usize::from(committing);
+            watched.pushes
+        });
+        if !guarded || pushes != self.seen {
+            self.changes.subscribers.key_changed(self.key);
+        }
+    }
+
+    /// Lets memory keep the old value until the commit replaces it. A commit that does not get as
+    /// far as [`hand_over`](Self::hand_over) reports what it has kept back.
+    pub fn begin_commit(&mut self) {
+        self.committing = true;
+        self.with(|watched| watched.commits += 1);
+    }
+
+    pub fn own_lease(&self, token: &str) {
+        self.with(|watched| watched.lease = Some(token.to_owned()));
+    }
+
+    /// Keeps later readers from joining a load whose lease another process has revoked.
+    pub fn lease_lost(&self, token: &str) {
+        if self.with(|watched| watched.lease.as_deref() == Some(token)) {
+            self.changes.subscribers.key_changed(self.key);
+        }
+    }
+
+    fn with<T>(&self, act: impl FnOnce(&mut Watched) -> T) -> T {
+        act(self.changes.watched().entry(self.key).or_default())
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        let mut all = self.changes.watched();
+        self.wake = None;
+        if let Some(watched) = all.get_mut(&self.key) {
+            watched.commits -= usize::from(self.committing);
+            if watched.wake.is_closed() {
+                all.remove(&self.key);
+            }
+        }
+        drop(all);
+        if self.committing {
+            self.changes.subscribers.key_changed_before_answer(self.key);
+        }
+    }
+}

@@ -1,0 +1,190 @@
+use std::time::Duration;
+
+use cache_redis::TrackingClient;
+use redis::AsyncCommands;
+
+use super::{TRANSPORTS, builder, caches, connect, get};
+use crate::support::{Hold, Proxy, Server, endpoint, until};
+
+/// Runs `fault` on a client that has cached `k = old`. Afterwards it must cache `k = new`, and
+/// then follow another change.
+async fn survives(fault: impl AsyncFn(&mut Server, &Proxy, &TrackingClient)) {
+    for transport in TRANSPORTS {
+        let mut server = Server::start();
+        let proxy = Proxy::to(&server).await;
+        let client = builder(transport(endpoint(&proxy.url())))
+            .connect()
+            .await
+            .unwrap();
+        server.run("SET k old");
+        caches(&client, "k", Some("old")).await;
+        fault(&mut server, &proxy, &client).await;
+        caches(&client, "k", Some("new")).await;
+        server.run("SET k newer");
+        caches(&client, "k", Some("newer")).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_reply_delayed_past_its_invalidation_is_not_kept() {
+    for (transport, redirected) in TRANSPORTS.into_iter().zip([false, true, true]) {
+        let server = Server::start();
+        let proxy = Proxy::to(&server).await;
+        let client = builder(transport(endpoint(&proxy.url())))
+            .connect()
+            .await
+            .unwrap();
+        server.run("SET k old");
+        proxy.hold(Hold::Replies);
+        let mut slow = Box::pin(get(&client, "k"));
+        tokio::select! { _ = &mut slow => unreachable!(), () = proxy.holds("old") => {} }
+
+        server.run("SET k new");
+        if !redirected {
+            // On one connection the push follows the reply, but can beat the caller to it.
+            proxy.hold(Hold::Nothing);
+        }
+        until("the push has arrived", async || {
+            client.stats().invalidations == 1
+        })
+        .await;
+        proxy.hold(Hold::Nothing);
+        assert_eq!(slow.await.unwrap(), "old");
+        assert_eq!(get(&client, "k").await.unwrap(), "new");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_reply_that_comes_after_its_timeout_reaches_nobody() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let endpoint = endpoint(&proxy.url()).timeout(Duration::from_millis(300));
+    let mut client = builder(endpoint).no_loop().connect().await.unwrap();
+    server.run("MSET late old written old");
+    caches(&client, "written", Some("old")).await;
+
+    proxy.hold(Hold::Replies);
+    assert!(
+        client
+            .get::<_, String>("late")
+            .await
+            .unwrap_err()
+            .is_timeout()
+    );
+    assert!(
+        client
+            .set::<_, _, ()>("written", "mine")
+            .await
+            .unwrap_err()
+            .is_timeout()
+    );
+    proxy.holds("+OK").await;
+    server.run("SET late new");
+    proxy.hold(Hold::Nothing);
+    // The write ran although it timed out, and under NOLOOP no push says so.
+    caches(&client, "written", Some("mine")).await;
+    caches(&client, "late", Some("new")).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_cut_connection_flushes_and_nothing_is_cached_until_tracking_is_back() {
+    survives(async |server, proxy, client| {
+        proxy.go_down();
+        server.run("SET k new");
+        until("reads fail", async || {
+            client.clone().get::<_, String>("k").await.is_err()
+        })
+        .await;
+        assert_eq!(client.stats().entries, 0);
+        proxy.restore();
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_read_in_flight_when_the_connection_is_cut_is_sent_again() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let client = connect(&proxy.url()).await;
+    server.run("SET k old");
+    proxy.hold(Hold::Replies);
+    let (read, ()) = tokio::join!(get(&client, "k"), async {
+        proxy.holds("old").await;
+        server.run("SET k new");
+        proxy.cut();
+        proxy.hold(Hold::Nothing);
+    });
+    assert_eq!(read.unwrap(), "new");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_silent_connection_is_given_up_by_the_heartbeat() {
+    let holds = [Hold::Everything, Hold::Invalidations, Hold::Replies];
+    for (transport, hold) in TRANSPORTS.into_iter().zip(holds) {
+        let server = Server::start();
+        let proxy = Proxy::to(&server).await;
+        let beat = Duration::from_millis(250);
+        let endpoint = transport(endpoint(&proxy.url())).heartbeat(beat, beat);
+        let client = builder(endpoint).connect().await.unwrap();
+        caches(&client, "k", None).await;
+        caches(&client, "untouched", None).await;
+
+        proxy.hold(hold);
+        server.run("SET k new");
+        until("the cache is flushed", async || client.stats().entries == 0).await;
+        proxy.restore();
+        caches(&client, "k", Some("new")).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn client_kill_of_either_connection_is_survived() {
+    for kind in ["normal", "pubsub"] {
+        survives(async |server, _, _| {
+            server.run(&format!("CLIENT KILL TYPE {kind}"));
+            server.run("SET k new");
+        })
+        .await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn flushall_flushes() {
+    survives(async |server, _, client| {
+        server.run("FLUSHALL");
+        caches(client, "k", None).await;
+        server.run("SET k new");
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_restart_is_survived() {
+    survives(async |server, _, _| {
+        server.restart();
+        server.run("SET k new");
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn an_evicted_key_is_dropped_and_a_full_server_can_still_be_read() {
+    survives(async |server, _, client| {
+        server.run("CONFIG SET maxmemory 1");
+        caches(client, "missing", None).await;
+        server.run("CONFIG SET maxmemory-policy allkeys-random");
+        caches(client, "k", None).await;
+        server.run("CONFIG SET maxmemory 0");
+        server.run("SET k new");
+    })
+    .await;
+}

@@ -1,0 +1,155 @@
+use std::time::Duration;
+
+use cache_core::Outcome;
+use cache_redis::RedisStore;
+
+use super::{HOUR, SlowLoad, builder, caches, expect, process, read, store, two_processes};
+use crate::support::{Hold, Proxy, Server, calls, endpoint, until};
+
+/// Starts a read in `cache`, and returns once Redis has told it to wait.
+async fn waiting(
+    server: &Server,
+    cache: &super::Texts,
+) -> tokio::task::JoinHandle<cache_core::Lookup<String>> {
+    let (cache, before) = (cache.clone(), calls(server, "time"));
+    let task = tokio::spawn(async move { read(&cache, "k", "the waiter's").await });
+    // Of the scripts that can run now, only a refused `acquire` asks for the time.
+    until("it waits", async || calls(server, "time") > before).await;
+    task
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_waiter_sleeps_until_the_commit_is_pushed_and_keeps_the_value() {
+    let server = Server::start();
+    let (leader, waiter) = two_processes(&server).await;
+    let load = SlowLoad::begin(&leader, "k").await;
+    let waiting = waiting(&server, &waiter).await;
+    load.finish("v").await;
+    let found = waiting.await.unwrap();
+    assert_eq!((&*found.value, found.outcome), ("v", Outcome::StoreHit));
+    expect(&waiter, "k", "unused", "v", Outcome::Hit).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_load_that_fails_or_is_cancelled_releases_its_lease() {
+    for cancelled in [false, true] {
+        let server = Server::start();
+        let (leader, waiter) = two_processes(&server).await;
+        let load = SlowLoad::begin(&leader, "k").await;
+        let waiting = waiting(&server, &waiter).await;
+        if cancelled {
+            load.task.abort()
+        } else {
+            load.fail().await
+        }
+        let found = tokio::time::timeout(crate::support::PATIENCE, waiting)
+            .await
+            .unwrap();
+        assert_eq!(found.unwrap().outcome, Outcome::Miss);
+        expect(&leader, "k", "unused", "the waiter's", Outcome::StoreHit).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_load_that_outlasts_its_lease_renews_it() {
+    let server = Server::start();
+    let short = RedisStore::builder(endpoint(&server.url())).lease(Duration::from_millis(1500));
+    let leader = builder(short.connect().await.unwrap()).build();
+    let waiter = process(endpoint(&server.url())).await;
+    let load = SlowLoad::begin(&leader, "k").await;
+    let before = calls(&server, "pexpire");
+    let waiting = waiting(&server, &waiter).await;
+    until("four renewals have passed", async || {
+        calls(&server, "pexpire") >= before + 4
+    })
+    .await;
+    load.finish("v").await;
+    assert_eq!(waiting.await.unwrap().value, "v");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn an_invalidation_revokes_a_load_in_a_process_that_has_not_heard_of_it() {
+    for way in [
+        "key",
+        "insert",
+        "tag",
+        "tag of the value",
+        "mark_stale",
+        "all",
+        "FLUSHALL",
+    ] {
+        let server = Server::start();
+        let proxy = Proxy::to(&server).await;
+        let deaf = process(endpoint(&proxy.url()).resp2()).await;
+        let other = process(endpoint(&server.url())).await;
+        // Teaches the server the scripts, which would otherwise take a second request.
+        read(&other, "warm", "v").await;
+        let load = SlowLoad::begin(&deaf, "k").await;
+        proxy.hold(Hold::Invalidations);
+        match way {
+            "key" => other.invalidate("k").await.unwrap(),
+            "insert" => other.insert("k".into(), "new".into()).await.unwrap(),
+            "tag" => other.tagged("k").invalidate().await.unwrap(),
+            "tag of the value" => other.tagged("value/old").invalidate().await.unwrap(),
+            "mark_stale" => other.tagged("k").mark_stale().await.unwrap(),
+            "all" => other.all().invalidate().await.unwrap(),
+            command => server.run(command),
+        }
+        // Redis has to refuse the commit by itself. Pushes flow again only once it has.
+        let scripts = calls(&server, "hget");
+        tokio::join!(load.finish("old"), async {
+            until("the lease has been looked at", async || {
+                calls(&server, "hget") > scripts
+            })
+            .await;
+            proxy.hold(Hold::Nothing);
+        });
+        assert_eq!(read(&other, "k", "new").await.value, "new", "{way}");
+        assert_eq!(read(&deaf, "k", "new").await.value, "new", "{way}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_reader_does_not_join_a_load_that_another_process_has_revoked() {
+    let server = Server::start();
+    let (loading, other) = two_processes(&server).await;
+    let load = SlowLoad::begin(&loading, "k").await;
+    other.invalidate("k").await.unwrap();
+    until("a reader gets past the load", async || {
+        let read = tokio::time::timeout(Duration::from_millis(500), read(&loading, "k", "new"));
+        read.await.is_ok()
+    })
+    .await;
+    load.finish("old").await;
+    caches(&loading, "k", "new").await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_refresh_in_one_process_leaves_the_stale_value_to_all() {
+    let server = Server::start();
+    let clock = cache_core::MockClock::new();
+    let connect = async || {
+        let builder = builder(store(endpoint(&server.url())).await);
+        builder
+            .stale_while_revalidate(HOUR)
+            .clock(clock.clone())
+            .build()
+    };
+    let (one, other) = (connect().await, connect().await);
+    caches(&one, "k", "old").await;
+    caches(&other, "k", "old").await;
+    clock.advance(HOUR);
+
+    let refresh = SlowLoad::begin(&one, "k").await;
+    expect(&one, "k", "unused", "old", Outcome::Stale).await;
+    assert_eq!(other.len(), 1);
+    refresh.finish("new").await;
+    expect(&one, "k", "unused", "new", Outcome::Hit).await;
+    expect(&other, "k", "unused", "new", Outcome::StoreHit).await;
+}

@@ -1,0 +1,156 @@
+//! A "process" here is a cache with a store of its own. `fleet` has real ones.
+
+mod cluster;
+mod faults;
+mod fleet;
+mod format;
+mod leases;
+mod tags;
+
+use std::time::Duration;
+
+use cache_core::store::contract;
+use cache_core::{Cache, CacheBuilder, Lookup, Outcome};
+use cache_redis::{Endpoint, RedisStore};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use crate::support::{Server, TRANSPORTS, endpoint, until};
+
+type Texts = Cache<String, String>;
+
+/// Longer than any test, so that only an invalidation can explain a fresh value.
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// Entries are tagged `key` before the load, and `value/…` after it.
+fn builder(store: RedisStore) -> CacheBuilder<String, String> {
+    Cache::builder()
+        .name("texts")
+        .ttl(HOUR)
+        .takeover_after(HOUR)
+        .tags(|key: &String| [key.clone()])
+        .value_tags(|_, value: &String| [format!("value/{value}")])
+        .store(store)
+}
+
+async fn store(endpoint: Endpoint) -> RedisStore {
+    RedisStore::builder(endpoint)
+        .lease(HOUR)
+        .connect()
+        .await
+        .unwrap()
+}
+
+pub async fn process(endpoint: Endpoint) -> Texts {
+    builder(store(endpoint).await).build()
+}
+
+async fn two_processes(server: &Server) -> (Texts, Texts) {
+    (
+        process(endpoint(&server.url())).await,
+        process(endpoint(&server.url())).await,
+    )
+}
+
+/// Reads `key` from an origin that says `origin`.
+async fn read(cache: &Texts, key: &str, origin: &str) -> Lookup<String> {
+    cache
+        .entry(key)
+        .or_insert_with(|| async { origin.to_owned() })
+        .await
+}
+
+async fn expect(cache: &Texts, key: &str, origin: &str, value: &str, outcome: Outcome) {
+    let found = read(cache, key, origin).await;
+    assert_eq!(
+        (&*found.value, found.outcome),
+        (value, outcome),
+        "reading {key}"
+    );
+}
+
+/// Waits until reading `key` is a hit in memory that gives `value`.
+async fn caches(cache: &Texts, key: &str, value: &str) {
+    until(&format!("{key} = {value} is in memory"), async || {
+        let found = read(cache, key, value).await;
+        found.value == value && found.outcome == Outcome::Hit
+    })
+    .await;
+}
+
+/// A load that has reached the origin, and stays there until told.
+struct SlowLoad {
+    answer: oneshot::Sender<String>,
+    task: JoinHandle<Result<String, oneshot::error::RecvError>>,
+}
+
+impl SlowLoad {
+    async fn begin(cache: &Texts, key: &str) -> Self {
+        let (began, has_begun) = oneshot::channel();
+        let (answer, answered) = oneshot::channel();
+        let (cache, key) = (cache.clone(), key.to_owned());
+        let task = tokio::spawn(async move {
+            let load = || {
+                began.send(()).unwrap();
+                answered
+            };
+            cache.get_or_load(&key, load).await
+        });
+        has_begun.await.unwrap();
+        Self { answer, task }
+    }
+
+    async fn finish(self, value: &str) {
+        self.answer.send(value.to_owned()).unwrap();
+        assert_eq!(self.task.await.unwrap().unwrap(), value);
+    }
+
+    async fn fail(self) {
+        drop(self.answer);
+        self.task.await.unwrap().unwrap_err();
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn the_store_contract_holds_over_every_transport() {
+    let server = Server::start();
+    for transport in TRANSPORTS {
+        let connect = || store(transport(endpoint(&server.url())));
+        contract::check(connect().await, connect().await).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_process_keeps_in_memory_what_it_has_just_written() {
+    let server = Server::start();
+    for transport in TRANSPORTS {
+        let cache = process(transport(endpoint(&server.url()))).await;
+        for round in 0..30 {
+            match round % 3 {
+                0 => cache.invalidate("k").await.unwrap(),
+                1 => cache.tagged("k").invalidate().await.unwrap(),
+                _ => cache.all().erase().await.unwrap(),
+            }
+            expect(&cache, "k", "loaded", "loaded", Outcome::Miss).await;
+            expect(&cache, "k", "unused", "loaded", Outcome::Hit).await;
+            cache.insert("k".into(), "inserted".into()).await.unwrap();
+            expect(&cache, "k", "unused", "inserted", Outcome::Hit).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn options_that_cannot_work_are_named() {
+    let builder =
+        || RedisStore::builder(format!("redis://127.0.0.1:{}", crate::support::free_port()));
+    for (builder, expected) in [
+        (builder().namespace("{a}"), "braces"),
+        (builder().secret(""), "secret is empty"),
+        (builder().lease(Duration::ZERO), "a lease must last"),
+    ] {
+        let error = builder.connect().await.unwrap_err();
+        assert!(error.to_string().contains(expected), "{error}");
+    }
+}

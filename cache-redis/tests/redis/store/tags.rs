@@ -1,0 +1,182 @@
+use std::time::Duration;
+
+use cache_core::{MockClock, Outcome, Sandbox};
+use cache_redis::RedisStore;
+
+use super::{HOUR, SlowLoad, builder, caches, expect, process, read, store, two_processes};
+use crate::support::{Server, calls, contains, endpoint, until};
+
+/// Every key's name and contents.
+fn everything(server: &Server) -> Vec<u8> {
+    server.run("CONFIG SET rdbcompression no");
+    let keys: Vec<String> = server.query("KEYS *");
+    let dump = |key: &String| {
+        [
+            key.clone().into_bytes(),
+            server.query(&format!("DUMP {key}")),
+        ]
+        .concat()
+    };
+    keys.iter().flat_map(dump).collect()
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_prefix_reaches_the_entries_below_it_in_every_process() {
+    let server = Server::start();
+    let (one, other) = two_processes(&server).await;
+    for key in ["station/list", "station/7/readings", "stations"] {
+        caches(&one, key, "old").await;
+        caches(&other, key, "old").await;
+    }
+    one.tagged("station/").invalidate().await.unwrap();
+    until("the push has arrived", async || other.len() == 1).await;
+    expect(&other, "stations", "new", "old", Outcome::Hit).await;
+    expect(&other, "station/list", "new", "new", Outcome::Miss).await;
+    expect(&one, "station/7/readings", "new", "new", Outcome::Miss).await;
+    assert_eq!((calls(&server, "keys"), calls(&server, "scan")), (0, 0));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn an_unrelated_invalidation_does_not_cost_a_load_its_commit() {
+    let server = Server::start();
+    let (one, other) = two_processes(&server).await;
+    let load = SlowLoad::begin(&one, "k").await;
+    other.tagged("value/unrelated").invalidate().await.unwrap();
+    load.finish("v").await;
+    expect(&other, "k", "unused", "v", Outcome::StoreHit).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_log_that_has_overflowed_counts_as_a_match() {
+    let server = Server::start();
+    let (one, other) = two_processes(&server).await;
+    let load = SlowLoad::begin(&one, "k").await;
+    other.tagged("value/old").invalidate().await.unwrap();
+    let noise = (0..1024).map(|n| other.tagged(format!("noise/{n}")).invalidate());
+    futures_util::future::try_join_all(noise).await.unwrap();
+    load.finish("old").await;
+    expect(&other, "k", "new", "new", Outcome::Miss).await;
+    assert!(server.query::<u32>("HLEN cache:log") <= 1024 + 2);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn stale_windows_start_at_the_first_mark_in_every_process() {
+    let server = Server::start();
+    let clock = MockClock::new();
+    let minute = Duration::from_secs(60);
+    let connect = async || {
+        let builder = builder(store(endpoint(&server.url())).await);
+        builder
+            .stale_if_error(3 * minute)
+            .clock(clock.clone())
+            .build()
+    };
+    let marker = connect().await;
+    caches(&marker, "k", "old").await;
+    for expected in [Ok(Outcome::StaleOnError), Err("down")] {
+        marker.tagged("k").mark_stale().await.unwrap();
+        clock.advance(2 * minute);
+        for cache in [&marker, &connect().await] {
+            let found = cache.entry("k").or_load(|| async { Err("down") }).await;
+            assert_eq!(found.map(|found| found.outcome), expected);
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_process_with_no_cache_erases_the_bytes_and_no_others() {
+    let server = Server::start();
+    let cache = builder(store(endpoint(&server.url())).await).build();
+    let reads = (0..600).map(async |n| read(&cache, &format!("user/42/{n}"), "Lovelace").await);
+    futures_util::future::join_all(reads).await;
+    read(&cache, "user/43", "Hopper").await;
+    let late = SlowLoad::begin(&cache, "user/42/late").await;
+
+    // The sandbox keeps `tagged` from the caches above, and from the other tests' stores.
+    let url = server.url();
+    let erase = move || {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
+        runtime.block_on(async {
+            let _sandbox = Sandbox::enter(MockClock::new());
+            let _store = RedisStore::lazy(endpoint(&url));
+            cache_core::tagged("user/42").erase().await.unwrap();
+        });
+    };
+    tokio::task::spawn_blocking(erase).await.unwrap();
+    late.finish("Lovelace").await;
+
+    let bytes = everything(&server);
+    assert!(!contains(&bytes, b"Lovelace") && contains(&bytes, b"Hopper"));
+    until("memory follows", async || cache.len() == 1).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn raw_keys_and_tags_never_appear_and_every_key_expires() {
+    let server = Server::start();
+    let cache = process(endpoint(&server.url())).await;
+    read(&cache, "patient/5551234", "v").await;
+    let _loading = SlowLoad::begin(&cache, "patient/5556789").await;
+    cache.tagged("patient/5551234").mark_stale().await.unwrap();
+
+    let bytes = everything(&server);
+    for raw in ["patient", "5551234", "5556789", "value/"] {
+        assert!(!contains(&bytes, raw.as_bytes()), "{raw}");
+    }
+    for key in server.query::<Vec<String>>("KEYS *") {
+        let life = server.query::<i64>(&format!("TTL {key}"));
+        assert!(key.starts_with("cache:") && life > 0, "{key}");
+        assert!(!key.contains(":entry:") || life <= HOUR.as_secs() as i64);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn namespaces_and_secrets_keep_stores_apart() {
+    let server = Server::start();
+    let plain = RedisStore::builder(endpoint(&server.url()));
+    let secret = plain.clone().secret("one");
+    for store in [
+        plain.clone(),
+        plain.clone().namespace("b"),
+        plain.secret("two"),
+        secret.clone(),
+    ] {
+        expect(&builder(store.lazy()).build(), "k", "v", "v", Outcome::Miss).await;
+    }
+    expect(
+        &builder(secret.lazy()).build(),
+        "k",
+        "unused",
+        "v",
+        Outcome::StoreHit,
+    )
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_tag_that_is_about_to_expire_is_extended_and_keeps_its_entries() {
+    let server = Server::start();
+    let (one, other) = two_processes(&server).await;
+    read(&one, "k/1", "v").await;
+    let tags: Vec<String> = server.query("KEYS cache:tag:*");
+    tags.iter()
+        .for_each(|tag| server.run(&format!("EXPIRE {tag} 600")));
+    caches(&other, "k/2", "v").await;
+    let short = |tag: &&String| server.query::<u64>(&format!("TTL {tag}")) < HOUR.as_secs();
+    assert_eq!(
+        tags.iter().filter(short).count(),
+        1,
+        "only `k/1` is not shared"
+    );
+    expect(&other, "k/1", "unused", "v", Outcome::StoreHit).await;
+}

@@ -1,0 +1,150 @@
+//! A TCP proxy in front of a test's own server, which delays and cuts on demand.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex};
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use super::{Server, contains, until};
+
+/// Which bytes wait in the proxy.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hold {
+    Nothing,
+    /// Both directions: the network has gone silent.
+    Everything,
+    /// What the server sends on connections that have not subscribed.
+    Replies,
+    /// What the server sends on the connection that invalidations are redirected to.
+    Invalidations,
+}
+
+struct Shared {
+    hold: watch::Sender<Hold>,
+    held: Mutex<Vec<u8>>,
+    refusing: AtomicBool,
+    connections: Mutex<JoinSet<()>>,
+}
+
+pub struct Proxy {
+    port: u16,
+    shared: Arc<Shared>,
+    _acceptor: JoinSet<()>,
+}
+
+impl Proxy {
+    pub async fn to(server: &Server) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let shared = Arc::new(Shared {
+            hold: watch::Sender::new(Hold::Nothing),
+            held: Mutex::default(),
+            refusing: AtomicBool::new(false),
+            connections: Mutex::default(),
+        });
+        let mut acceptor = JoinSet::new();
+        acceptor.spawn(accept(listener, server.port, shared.clone()));
+        Self {
+            port,
+            shared,
+            _acceptor: acceptor,
+        }
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
+    }
+
+    pub fn hold(&self, hold: Hold) {
+        self.shared.held.lock().unwrap().clear();
+        self.shared.hold.send_replace(hold);
+    }
+
+    /// Waits until `text` is among the bytes that are held back.
+    pub async fn holds(&self, text: &str) {
+        until("the proxy holds the bytes", async || {
+            contains(&self.shared.held.lock().unwrap(), text.as_bytes())
+        })
+        .await;
+    }
+
+    /// Closes every connection, and loses what was held.
+    pub fn cut(&self) {
+        self.shared.connections.lock().unwrap().abort_all();
+    }
+
+    /// Cuts, and hangs up on new connections until `restore`.
+    pub fn go_down(&self) {
+        self.shared.refusing.store(true, SeqCst);
+        self.cut();
+    }
+
+    pub fn restore(&self) {
+        self.shared.refusing.store(false, SeqCst);
+        self.hold(Hold::Nothing);
+    }
+}
+
+async fn accept(listener: TcpListener, port: u16, shared: Arc<Shared>) {
+    while let Ok((client, _)) = listener.accept().await {
+        let Ok(server) = TcpStream::connect(("127.0.0.1", port)).await else {
+            continue;
+        };
+        if !shared.refusing.load(SeqCst) {
+            shared
+                .connections
+                .lock()
+                .unwrap()
+                .spawn(relay(client, server, shared.clone()));
+        }
+    }
+}
+
+async fn relay(client: TcpStream, server: TcpStream, shared: Arc<Shared>) {
+    _ = (client.set_nodelay(true), server.set_nodelay(true));
+    let (from_client, to_client) = client.into_split();
+    let (from_server, to_server) = server.into_split();
+    let subscribed = AtomicBool::new(false);
+    let up = pump(from_client, to_server, &shared, |hold, bytes| {
+        subscribed.fetch_or(contains(bytes, b"__redis__:invalidate"), SeqCst);
+        hold == Hold::Everything
+    });
+    let down = pump(from_server, to_client, &shared, |hold, _| match hold {
+        Hold::Nothing => false,
+        Hold::Everything => true,
+        Hold::Replies => !subscribed.load(SeqCst),
+        Hold::Invalidations => subscribed.load(SeqCst),
+    });
+    tokio::select! { _ = up => {}, _ = down => {} }
+}
+
+async fn pump(
+    mut from: OwnedReadHalf,
+    mut to: OwnedWriteHalf,
+    shared: &Shared,
+    is_held: impl Fn(Hold, &[u8]) -> bool,
+) -> std::io::Result<()> {
+    let mut hold = shared.hold.subscribe();
+    let mut waiting = Vec::new();
+    let mut open = true;
+    while open || !waiting.is_empty() {
+        let seen = waiting.len();
+        tokio::select! {
+            read = from.read_buf(&mut waiting), if open => open = read? > 0,
+            _ = hold.changed() => {}
+        }
+        let now = *hold.borrow_and_update();
+        if is_held(now, &waiting) {
+            shared.held.lock().unwrap().extend(&waiting[seen..]);
+        } else {
+            to.write_all(&waiting).await?;
+            waiting.clear();
+        }
+    }
+    Ok(())
+}
