@@ -41,7 +41,10 @@ async fn main() -> Result<(), StoreError> {
     let say = move |line: &str| println!("{:>5} ms  {line}", started.elapsed().as_millis());
     let screen = tokio::spawn(async move {
         while let Some(Ok(found)) = level.next().await {
-            say(&format!("    north: {} cm ({})", found.value, found.outcome));
+            say(&format!(
+                "    north: {} cm ({})",
+                found.value, found.outcome
+            ));
         }
     });
     let scene = |line: &str, length: Duration| {
@@ -49,7 +52,11 @@ async fn main() -> Result<(), StoreError> {
         sleep(length)
     };
 
-    scene(&format!("visible: it refetches every {INTERVAL:?}"), INTERVAL * 3).await;
+    scene(
+        &format!("visible: it refetches every {INTERVAL:?}"),
+        INTERVAL * 3,
+    )
+    .await;
     triggers.set_visible(false);
     scene("hidden: the interval pauses", TTL * 2).await;
     triggers.set_visible(true);

@@ -101,3 +101,22 @@ async fn metric_labels_are_bounded_in_number() {
     );
     assert!(page.contains(r#"cache_entries{cache="other"} 44"#));
 }
+
+#[tokio::test]
+async fn a_detached_load_runs_inside_its_callers_span() {
+    use tracing::{Instrument, Span, info_span};
+    let logs = tracing_subscriber::fmt()
+        .with_max_level(tracing::Level::INFO)
+        .finish();
+    // With only one subscriber alive, tracing lets other tests' threads turn spans off for good.
+    let _second = tracing::Dispatch::new(tracing::subscriber::NoSubscriber::new());
+    let _logging = tracing::subscriber::set_default(logs);
+    let cache = cache_core::Cache::builder().build();
+    let span_name = || async { Span::current().metadata().map(|span| span.name()).ok_or(()) };
+    let found = cache
+        .entry(&1)
+        .or_spawn(span_name)
+        .instrument(info_span!("request"))
+        .await;
+    assert_eq!(found.unwrap().value, "request");
+}
