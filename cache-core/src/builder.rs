@@ -25,6 +25,8 @@ const ENTRY_OVERHEAD: u64 = 128;
 #[must_use]
 pub struct CacheBuilder<K, V> {
     name: Option<Arc<str>>,
+    /// Stands in for the name, except in a store: it need not be unique or stable.
+    label: &'static str,
     version: u32,
     capacity: Option<u64>,
     max_weight: Option<u64>,
@@ -37,6 +39,7 @@ impl<K: CacheKey, V: CacheValue> CacheBuilder<K, V> {
     pub(crate) fn new() -> Self {
         Self {
             name: None,
+            label: "unnamed",
             version: 0,
             capacity: None,
             max_weight: None,
@@ -50,6 +53,11 @@ impl<K: CacheKey, V: CacheValue> CacheBuilder<K, V> {
     pub fn name(mut self, name: impl AsRef<str>) -> Self {
         self.name = Some(name.as_ref().into());
         self
+    }
+
+    #[doc(hidden)]
+    pub fn __label(self, label: &'static str) -> Self {
+        Self { label, ..self }
     }
 
     /// Caches of different versions share no entries in a store. Raise it when the value's shape
@@ -250,7 +258,7 @@ impl<K: CacheKey, V: CacheValue> CacheBuilder<K, V> {
     /// If an option is out of range or lacks another that it needs. The error names it.
     pub fn try_build(self) -> Result<Cache<K, V>, ConfigError> {
         self.check()?;
-        let name = self.name.unwrap_or_else(|| "unnamed".into());
+        let name = self.name.unwrap_or_else(|| self.label.into());
         let by_weight = self.max_weight.map_or(0, |bytes| bytes / ENTRY_OVERHEAD);
         let bound = Size {
             entries: (self.capacity.unwrap_or(by_weight.max(DEFAULT_CAPACITY))).min(MAX_CAPACITY),

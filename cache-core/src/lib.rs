@@ -59,7 +59,7 @@ pub use crate::key::{Key, KeyBuilder};
 pub use crate::metrics::publish_metrics;
 pub use crate::outcome::{Eviction, Lookup, Outcome};
 pub use crate::query::{CacheKey, CacheValue};
-pub use crate::read::{Entry, Loaded, Previous};
+pub use crate::read::{Entries, Entry, Loaded, Previous};
 pub use crate::realm::Sandbox;
 pub use crate::selection::{Selection, stats, tagged};
 pub use crate::stats::Stats;

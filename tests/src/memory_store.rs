@@ -22,8 +22,8 @@ pub enum Op {
 #[derive(Default)]
 struct Storage {
     records: HashMap<Digest, Record>,
-    /// The lease's number, and whether it holds others back.
-    leases: HashMap<Digest, (u64, bool)>,
+    /// Each lease's number and request.
+    leases: HashMap<Digest, (u64, Acquire)>,
     selected_at: HashMap<Digest, u64>,
     steps: u64,
     handles: Vec<Subscribers>,
@@ -172,12 +172,10 @@ impl MemoryStore {
             (Some(record), _) if Some(record.id()) != request.rejected() => {
                 Acquired::Hit(record.clone())
             }
-            (_, Some((_, true))) => Acquired::Busy,
+            (_, Some((_, holder))) if !holder.hold_for().is_zero() => Acquired::Busy,
             _ => {
                 let number = storage.steps;
-                storage
-                    .leases
-                    .insert(key, (number, !request.hold_for().is_zero()));
+                storage.leases.insert(key, (number, request.clone()));
                 let shared = Arc::downgrade(&self.shared);
                 Acquired::Lead(Lease::new(Held {
                     shared,
@@ -263,6 +261,9 @@ impl Store for MemoryStore {
     async fn invalidate(&self, tag: Digest) -> Result<(), StoreError> {
         let work = |storage: &mut Storage| {
             storage.selected_at.insert(tag, storage.steps);
+            storage
+                .leases
+                .retain(|_, (_, holder)| !holder.tags().contains(&tag));
             storage
                 .records
                 .retain(|_, record| !record.tags().contains(&tag));

@@ -50,7 +50,19 @@ impl Origin {
 
     /// Answers the calls in progress, and says how many there were.
     pub async fn answer_all(&self, answer: Answer) -> usize {
-        let open = Vec::from_iter(self.0.lock().unwrap().iter_mut().filter_map(Option::take));
+        self.answer_through(usize::MAX, answer).await
+    }
+
+    /// [`answer_all`](Self::answer_all) up to call number `last`.
+    pub async fn answer_through(&self, last: usize, answer: Answer) -> usize {
+        let open = Vec::from_iter(
+            self.0
+                .lock()
+                .unwrap()
+                .iter_mut()
+                .take(last)
+                .filter_map(Option::take),
+        );
         let count = open
             .into_iter()
             .filter_map(|call| call.send(answer).ok())

@@ -8,7 +8,7 @@ use crate::life::Life;
 use crate::outcome::Eviction;
 use crate::policy::Terms;
 use crate::query::{CacheKey, CacheValue};
-use crate::tags::Tags;
+use crate::tags::{Overlap, Tags};
 use crate::watch::News;
 
 /// A value with its life decided.
@@ -62,16 +62,25 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
     }
 
     /// Ends the load with the origin's word that the key has no value, so its old one goes.
-    pub async fn find_nothing(mut self) {
+    pub(crate) async fn find_nothing(mut self) {
         self.count(self.engine().time.now());
         self.commit_to_store(None).await.ok();
         let (engine, seat) = (self.engine(), &self.seat);
-        let flights = engine.flights[seat.address.shard].lock();
-        let outdated = seat.overlap(&flights, &Tags::NONE).invalidated
-            || flights[seat.ticket.flight].is_superseded(seat.ticket.load);
+        let mut flights = engine.flights[seat.address.shard].lock();
+        let Overlap {
+            invalidated,
+            withheld_from,
+            ..
+        } = seat.overlap(&flights, &Tags::NONE);
+        let flight = &mut flights[seat.ticket.flight];
+        if flight.is_superseded(seat.ticket.load) {
+            return;
+        }
+        let wakeup = flight.answer(seat.ticket.load);
         let is_key = |key: &K| *key == self.key;
-        let old = (!outdated).then(|| engine.take(seat.address, is_key, Eviction::Replaced));
+        let old = (!invalidated).then(|| engine.take(seat.address, is_key, Eviction::Replaced));
         drop(flights);
+        wakeup.with(Some(Ending::Absent { withheld_from }));
         engine.dispose(old.flatten().into_iter().collect());
     }
 
@@ -140,14 +149,9 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
         drop(flights);
 
         let stored = placed.is_stored();
-        let invalidated = overlap.unannounced;
-        engine.watchers.tell(
-            address.hash,
-            News {
-                stored,
-                invalidated,
-            },
-        );
+        if stored {
+            engine.watchers.tell(address.hash, News::STORED);
+        }
         wakeup.with(shared);
         engine.tidy(placed);
         stored

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Held, Load};
 use crate::flight::{Ending, SharedError};
 use crate::life::Phase;
-use crate::memory::Backoff;
+use crate::memory::{Backoff, Entry};
 use crate::query::{CacheKey, CacheValue};
 use crate::redact::Redacted;
 use crate::stats::Counter;
@@ -34,10 +34,15 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
         let mut flights = engine.flights[address.shard].lock();
         let is_key = |key: &K| *key == self.key;
         let table = engine.memory.read(address.shard);
-        let held = (table
-            .get(address.hash, is_key)
-            .and_then(|entry| engine.held(entry, now)))
-        .filter(|held| held.standing.phase <= Phase::StaleIfError);
+        let entry = table.get(address.hash, is_key);
+        // The phase comes first, so that no clone is made only to be dropped under the lock.
+        let servable = |entry: &&Entry<K, V>| {
+            let standing = engine.standing(entry, now);
+            standing.is_some_and(|standing| standing.phase <= Phase::StaleIfError)
+        };
+        let held = entry
+            .filter(servable)
+            .and_then(|entry| engine.held(entry, now));
         drop(table);
         if held.is_some() {
             let backoff = Backoff {
@@ -54,14 +59,16 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
         let answered = held.as_ref().is_some_and(answers);
         let flight = &mut flights[ticket.flight];
         let superseded = flight.is_superseded(ticket.load);
-        let everyone = (answered || error.is_some() && !superseded).then(|| flight.wake_all());
-        let _next_wave = flight.give_up(ticket.load, true);
+        let shared = error.clone().filter(|_| !answered && !superseded);
+        let wakeup = if answered || shared.is_some() {
+            flight.settle(ticket.load)
+        } else {
+            flight.give_up(ticket.load, self.seat.leads && !superseded)
+        };
         let _ended = self.seat.vacate(&mut flights);
         drop(flights);
 
-        if let Some(everyone) = everyone {
-            everyone.with(error.filter(|_| !answered).map(Ending::Failed));
-        }
+        wakeup.with(shared.map(Ending::Failed));
         held.filter(answers)
     }
 }

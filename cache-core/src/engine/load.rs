@@ -92,7 +92,6 @@ impl<K, V> Seat<K, V> {
     pub(super) fn overlap(&self, flights: &Flights<K, V>, value_tags: &Tags) -> Overlap {
         let mut overlap = self.inherited;
         overlap.merge(flights[self.ticket.flight].overlap(self.ticket.load));
-        let known = overlap.any();
         if self.under_barrier || !value_tags.is_empty() {
             for log in self.engine.barrier_logs() {
                 overlap.merge(log.overlap(self.began, |selector| {
@@ -101,7 +100,6 @@ impl<K, V> Seat<K, V> {
                 }));
             }
         }
-        overlap.unannounced = overlap.any() && !known;
         overlap
     }
 

@@ -9,7 +9,7 @@ use crate::life::Standing;
 use crate::memory::Entry;
 use crate::outcome::{Lookup, Outcome};
 use crate::query::{CacheKey, CacheValue, Query};
-use crate::tags::Tags;
+use crate::tags::{Epoch, Tags};
 
 /// A value from memory.
 #[derive(Clone)]
@@ -136,12 +136,22 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
         Load::new(seat, key, self.time.now(), has_previous)
     }
 
-    /// All the tags of the value in memory.
-    pub(crate) fn tags_of(&self, key: &K) -> Tags {
+    /// Every tag that `value` has, whether or not it was stored.
+    pub(crate) fn tags_of(&self, key: &K, value: &V) -> Tags {
+        let own = self.translate_tags(self.policy.limits(key, value).tags);
+        let own = own.union(&self.own_tags(key));
         let address = self.address(key);
         let table = self.memory.read(address.shard);
         let entry = table.get(address.hash, |other| other == key);
-        entry.map_or(Tags::NONE, |entry| entry.tags().clone())
+        entry.into_iter().map(Entry::tags).fold(own, Tags::union)
+    }
+
+    /// Whether a selection that covers `tags` has been under way since `began`.
+    pub(crate) fn selected_since(&self, began: Epoch, tags: &Tags) -> bool {
+        self.barrier_logs().any(|log| {
+            let overlap = log.overlap(began, |selector| self.translate(selector).covers(tags));
+            overlap.invalidated || overlap.marked_stale
+        })
     }
 
     pub(super) fn held(&self, entry: &Entry<K, V>, now: Time) -> Option<Held<V>> {
@@ -150,7 +160,7 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
         Some(Held { value, standing })
     }
 
-    fn standing(&self, entry: &Entry<K, V>, now: Time) -> Option<Standing> {
+    pub(super) fn standing(&self, entry: &Entry<K, V>, now: Time) -> Option<Standing> {
         let mut standing = entry
             .life(&self.policy.windows)
             .standing(now, self.policy.refresh_ahead)?;

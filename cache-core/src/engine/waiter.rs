@@ -26,6 +26,8 @@ pub struct Waiter<K, V> {
 pub enum Woken<V> {
     /// The load gave a value, of this age, that no invalidation keeps from this waiter.
     Loaded(V, Duration),
+    /// A bulk load found that the key has no value.
+    Absent,
     /// The load failed, and shares its error.
     Failed(SharedError),
     /// The load let all its waiters go. They should [`begin`](Engine::begin) their own.
@@ -65,6 +67,9 @@ impl<K, V: Clone> Waiter<K, V> {
                 age,
                 withheld_from,
             })) if self.joined < *withheld_from => Woken::Loaded(value.clone(), *age),
+            Some(Some(Ending::Absent { withheld_from })) if self.joined < *withheld_from => {
+                Woken::Absent
+            }
             Some(Some(Ending::Failed(error))) => Woken::Failed(error.clone()),
             Some(Some(Ending::Released)) => Woken::Released,
             None if self.hold.releases_all => Woken::Released,

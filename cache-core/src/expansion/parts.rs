@@ -1,8 +1,9 @@
 //! A key in parts that borrow the arguments, so that a hit compares them in place.
 //!
-//! Each part hashes as its owned form does. `Borrow` promises that for one value, and tuples,
-//! options and slices keep it.
+//! Each part hashes as its owned form does. `Borrow` promises that for one value, and tuples
+//! and options keep it.
 
+use std::any::TypeId;
 use std::borrow::Borrow;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
@@ -85,16 +86,27 @@ impl<K, P: Part<K>> Part<Option<K>> for Option<P> {
 }
 
 /// The part for a `&[&T]`.
-#[derive(Hash)]
 pub struct Each<'a, P>(pub(super) &'a [P]);
 
-impl<K, P: Part<K>> Part<Vec<K>> for Each<'_, P> {
-    fn matches(&self, stored: &Vec<K>) -> bool {
+impl<T: KeyPart + ?Sized> Hash for Each<'_, &T> {
+    /// A slice of references hashes one by one. So does a `Vec<String>`, but not a `Vec<u64>`, and
+    /// any type may choose otherwise.
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        if TypeId::of::<T::Stored>() == TypeId::of::<String>() {
+            self.0.hash(state);
+        } else {
+            self.to_stored().hash(state);
+        }
+    }
+}
+
+impl<T: KeyPart + ?Sized> Part<Vec<T::Stored>> for Each<'_, &T> {
+    fn matches(&self, stored: &Vec<T::Stored>) -> bool {
         self.0.len() == stored.len() && self.0.iter().zip(stored).all(|(a, b)| a.matches(b))
     }
 
-    fn to_stored(&self) -> Vec<K> {
-        self.0.iter().map(P::to_stored).collect()
+    fn to_stored(&self) -> Vec<T::Stored> {
+        self.0.iter().map(|part| T::to_stored(part)).collect()
     }
 }
 

@@ -62,21 +62,11 @@ type Configure<K, V> = fn(CacheBuilder<K, V>, Build) -> CacheBuilder<K, V>;
 #[derive(Clone, Copy)]
 pub struct Build {
     sandboxed: bool,
-    first: bool,
 }
 
 impl Build {
     /// Whether to evaluate the `store` option.
-    ///
-    /// # Panics
-    ///
-    /// In the second instantiation of a function in a generic `impl`, which the macro cannot see.
-    #[track_caller]
     pub fn takes_store(self) -> bool {
-        assert!(
-            self.first,
-            "`store` needs a non-generic function, or its instantiations would share entries"
-        );
         !self.sandboxed
     }
 }
@@ -123,8 +113,7 @@ impl Site {
         let mut site = self;
         loop {
             let link = site.0.get_or_init(|| {
-                let first = std::ptr::eq(site, self);
-                let builder = configure(Cache::builder(), Build { sandboxed, first });
+                let builder = configure(Cache::builder(), Build { sandboxed });
                 // The `configure` option can add a store too.
                 let builder = if sandboxed {
                     builder.without_store()
@@ -132,6 +121,11 @@ impl Site {
                     builder
                 };
                 let cache = builder.build();
+                // The macro sees neither a generic `impl` nor what `configure` does.
+                assert!(
+                    std::ptr::eq(site, self) || !cache.engine.has_store(),
+                    "`store` needs a non-generic function, or its instantiations would share entries"
+                );
                 Link {
                     instance: Box::new(Instance::<M, K, V>(cache, PhantomData)),
                     rest: Box::default(),

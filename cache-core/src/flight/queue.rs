@@ -38,6 +38,9 @@ pub(crate) enum Ending<V> {
         age: Duration,
         withheld_from: Epoch,
     },
+    Absent {
+        withheld_from: Epoch,
+    },
     Failed(SharedError),
     Released,
 }

@@ -127,20 +127,24 @@ impl<K, V> Flight<K, V> {
         self.wake_all()
     }
 
-    /// Ends the hold of `load`, and gives its place to waiters.
+    /// Ends the hold of `load`, and gives its place to waiters. A failure widens the wave, even
+    /// one so slow that its hold had ended.
     pub(crate) fn give_up(&mut self, load: u64, failed: bool) -> Wakeup<V> {
         let (holds_before, wave_before) = (self.holds.len(), self.wave());
         self.holds.retain(|&mut (holder, _)| holder != load);
-        if self.holds.len() == holds_before {
-            return Wakeup::Nobody;
-        }
         self.failures += usize::from(failed);
+        let turns = holds_before - self.holds.len() + self.wave() - wave_before;
         match &self.queue {
-            // They will meet again in the key's current flight, where these counts mean nothing.
-            Some(_) if self.revoked => self.wake_all(),
-            Some(queue) => Wakeup::Some(Arc::clone(queue), 1 + self.wave() - wave_before),
-            None => Wakeup::Nobody,
+            Some(queue) if turns > 0 => Wakeup::Some(Arc::clone(queue), turns),
+            _ => Wakeup::Nobody,
         }
+    }
+
+    /// Ends the hold of `load` with an answer that is no value, but that leaves nobody to retry.
+    pub(crate) fn settle(&mut self, load: u64) -> Wakeup<V> {
+        self.failures = 0;
+        self.holds.retain(|&mut (holder, _)| holder != load);
+        self.wake_all()
     }
 
     /// Ends the hold of `load` by `time`. Waiters are woken to see the change.
@@ -153,7 +157,8 @@ impl<K, V> Flight<K, V> {
         self.wake_all()
     }
 
-    /// A waiter that was given a turn may leave without using it.
+    /// A waiter that was given a turn may leave without using it: it was cancelled, found a
+    /// value, or moved on from a revoked flight.
     pub(crate) fn pass_turn_on(&self) -> Wakeup<V> {
         match &self.queue {
             Some(queue) if self.holds.is_empty() => Wakeup::Some(Arc::clone(queue), 1),

@@ -11,7 +11,7 @@ use tracing::{Instrument, Span};
 
 use super::{ErrorRules, Loaded};
 use crate::clock::{Time, before};
-use crate::engine::{Consulted, Held, Load};
+use crate::engine::{Consulted, Load};
 use crate::life::{Phase, Standing};
 use crate::outcome::{Lookup, Outcome};
 use crate::query::{ByRef, CacheKey, CacheValue};
@@ -73,15 +73,17 @@ impl<K: CacheKey, V: CacheValue> Duty<K, V> {
         let mut load = *self.load;
         let engine = Arc::clone(load.engine());
         let patience = engine.soft_deadline();
-        let servable = |held: &Held<V>| held.standing.phase <= Phase::StaleWhileRevalidate;
         let stale = loop {
-            let stale = load
-                .has_previous
-                .then(|| load.previous())
-                .flatten()
-                .filter(servable);
-            if stale.is_some() || !load.must_consult() {
-                break stale;
+            let previous = load.has_previous.then(|| load.previous()).flatten();
+            let phase = previous
+                .as_ref()
+                .map_or(Phase::Kept, |held| held.standing.phase);
+            if phase <= Phase::StaleWhileRevalidate {
+                break previous;
+            }
+            // The soft timeout has to cover the wait for another process's lease too.
+            if phase == Phase::StaleIfError && patience != Time::NEVER || !load.must_consult() {
+                break None;
             }
             load = match Box::pin(load.consult(is_fresh)).await {
                 Consulted::Found(held) => return Ok(engine.counted(held.store_hit())),

@@ -5,14 +5,15 @@
 
 use std::collections::{HashMap, HashSet};
 use std::future::Future;
-use std::mem;
+use std::sync::Arc;
+use std::{fmt, mem};
 
 use tracing::Instrument;
 
 use super::duty::is_fresh;
 use super::serve_as;
 use crate::cache::Cache;
-use crate::engine::{Claim, Load, Woken};
+use crate::engine::{Claim, Engine, Load, Woken};
 use crate::outcome::Outcome;
 use crate::query::{ByRef, CacheKey, CacheValue};
 
@@ -39,15 +40,67 @@ impl<K: CacheKey, V: CacheValue> Cache<K, V> {
     pub async fn get_or_load_many<E, F, I>(
         &self,
         keys: impl IntoIterator<Item = K>,
-        mut load: impl FnMut(Vec<K>) -> F,
+        load: impl FnMut(Vec<K>) -> F,
     ) -> Result<HashMap<K, V>, E>
     where
         F: Future<Output = Result<I, E>>,
         I: IntoIterator<Item = (K, V)>,
     {
-        let engine = &self.engine;
+        self.entries(keys).or_load(load).await
+    }
+
+    /// A read of many keys, with options.
+    pub fn entries<E>(
+        &self,
+        keys: impl IntoIterator<Item = K>,
+    ) -> Entries<'_, K, V, fn(&E) -> bool> {
         let mut seen = HashSet::new();
-        let mut wanted = Vec::from_iter(keys.into_iter().filter(|key| seen.insert(key.clone())));
+        Entries {
+            engine: &self.engine,
+            wanted: keys
+                .into_iter()
+                .filter(|key| seen.insert(key.clone()))
+                .collect(),
+            stale_if: |_| true,
+        }
+    }
+}
+
+/// One read of many keys, from [`Cache::entries`].
+#[must_use = "entries do nothing until `or_load` is awaited"]
+pub struct Entries<'a, K, V, P> {
+    engine: &'a Arc<Engine<K, V>>,
+    wanted: Vec<K>,
+    stale_if: P,
+}
+
+impl<'a, K: CacheKey, V: CacheValue, E> Entries<'a, K, V, fn(&E) -> bool> {
+    /// Chooses the errors that stale values may cover, as [`Entry::stale_if`](super::Entry::stale_if) does.
+    pub fn stale_if<P: Fn(&E) -> bool>(self, stale_if: P) -> Entries<'a, K, V, P> {
+        Entries {
+            engine: self.engine,
+            wanted: self.wanted,
+            stale_if,
+        }
+    }
+}
+
+impl<K: CacheKey, V: CacheValue, P> Entries<'_, K, V, P> {
+    /// See [`Cache::get_or_load_many`].
+    ///
+    /// # Errors
+    ///
+    /// The loader's, unless stale values cover all the keys that it was given.
+    pub async fn or_load<E, F, I>(
+        mut self,
+        mut load: impl FnMut(Vec<K>) -> F,
+    ) -> Result<HashMap<K, V>, E>
+    where
+        P: Fn(&E) -> bool,
+        F: Future<Output = Result<I, E>>,
+        I: IntoIterator<Item = (K, V)>,
+    {
+        let (engine, mut wanted) = (self.engine, mem::take(&mut self.wanted));
         let mut values = HashMap::with_capacity(wanted.len());
         while !wanted.is_empty() {
             let (mut led, mut joined) = (Vec::new(), Vec::new());
@@ -64,28 +117,32 @@ impl<K: CacheKey, V: CacheValue> Cache<K, V> {
             }
             self.load_batch(led, &mut load, &mut values).await?;
             for (key, waiter) in joined {
-                if let Woken::Loaded(value, _) = waiter.wait().await {
-                    engine.record(Outcome::Coalesced);
-                    values.insert(key, value);
-                } else {
-                    wanted.push(key);
+                match waiter.wait().await {
+                    Woken::Loaded(value, _) => drop(values.insert(key, value)),
+                    Woken::Absent => {}
+                    _ => {
+                        wanted.push(key);
+                        continue;
+                    }
                 }
+                engine.record(Outcome::Coalesced);
             }
         }
         Ok(values)
     }
 
     async fn load_batch<E, F, I>(
-        &self,
+        &mut self,
         mut led: Vec<Load<K, V>>,
         load: impl FnOnce(Vec<K>) -> F,
         values: &mut HashMap<K, V>,
     ) -> Result<(), E>
     where
+        P: Fn(&E) -> bool,
         F: Future<Output = Result<I, E>>,
         I: IntoIterator<Item = (K, V)>,
     {
-        let engine = &self.engine;
+        let engine = self.engine;
         led.sort_by_cached_key(Load::lease_order);
         let mut missing = Vec::new();
         for own in led {
@@ -102,7 +159,11 @@ impl<K: CacheKey, V: CacheValue> Cache<K, V> {
         let span = tracing::debug_span!("cache_load", cache = &*engine.name, keys = keys.len());
         let mut answers: HashMap<K, V> = match load(keys).instrument(span).await {
             Ok(answers) => answers.into_iter().collect(),
-            Err(error) => return self.cover(missing, values).ok_or(error),
+            Err(error) => {
+                return self
+                    .cover(missing, (self.stale_if)(&error), values)
+                    .ok_or(error);
+            }
         };
         for own in missing {
             engine.record(Outcome::Miss);
@@ -119,11 +180,16 @@ impl<K: CacheKey, V: CacheValue> Cache<K, V> {
     }
 
     /// Fails every load. `Some` if stale values stand in for them all.
-    fn cover(&self, failed: Vec<Load<K, V>>, values: &mut HashMap<K, V>) -> Option<()> {
+    fn cover(
+        &self,
+        failed: Vec<Load<K, V>>,
+        may_cover: bool,
+        values: &mut HashMap<K, V>,
+    ) -> Option<()> {
         let mut covered = Some(());
         for own in failed {
             let key = own.key().clone();
-            if let Some(held) = own.fail(true) {
+            if let Some(held) = own.fail(may_cover) {
                 values.insert(key, self.engine.serve(held, Outcome::StaleOnError).value);
             } else {
                 self.engine.record(Outcome::Miss);
@@ -131,5 +197,13 @@ impl<K: CacheKey, V: CacheValue> Cache<K, V> {
             }
         }
         covered
+    }
+}
+
+impl<K, V, P> fmt::Debug for Entries<'_, K, V, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entries")
+            .field("keys", &self.wanted.len())
+            .finish_non_exhaustive()
     }
 }

@@ -15,6 +15,7 @@ pub use self::duty::Duty;
 pub(crate) use self::duty::joined;
 pub use self::entry::Entry;
 pub use self::errors::{ErrorRules, Sharing};
+pub use self::many::Entries;
 pub use self::revalidate::{Loaded, Previous};
 use crate::clock::Time;
 use crate::engine::{Claim, Engine, Held, Load, Waiter, Woken};
@@ -97,7 +98,7 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
                         return Turn::Done(Err(error));
                     }
                 }
-                Woken::Released | Woken::Retry => {}
+                Woken::Absent | Woken::Released | Woken::Retry => {}
             }
             if patience != Time::NEVER && self.time.now() >= patience {
                 patience = Time::NEVER;

@@ -66,6 +66,10 @@ pub trait Store: Send + Sync + 'static {
     /// 3. A lease, if nobody holds one.
     /// 4. [`Busy`](Acquired::Busy), unless the request [waits](Acquire::waits). If it does, this
     ///    starts over when the lease ends.
+    ///
+    /// Before it answers with a lease, earlier selections of the request's tags must have been
+    /// reported to the [`Subscribers`]. Otherwise the load could read an invalidated value from
+    /// another cache's memory, and commit it for every process.
     async fn acquire(&self, request: &Acquire) -> Result<Acquired, StoreError>;
 
     /// Ends a lease, replacing the key's record with `record`, or with none.
@@ -78,7 +82,8 @@ pub trait Store: Send + Sync + 'static {
     /// Drops the record of `key` and revokes its lease.
     async fn remove(&self, key: Digest) -> Result<(), StoreError>;
 
-    /// Sees to it that no record that has `tag` is returned again.
+    /// Sees to it that no record that has `tag` is returned again, and that no lease whose request
+    /// had it holds a later request back.
     async fn invalidate(&self, tag: Digest) -> Result<(), StoreError>;
 
     /// Sees to it that the records that have `tag` are returned

@@ -55,8 +55,6 @@ pub(crate) struct Overlap {
     pub(crate) marked_stale: bool,
     /// Reads that began at this epoch or later may not have the value.
     pub(crate) withheld_from: Epoch,
-    /// Only the log knew, so the selection cannot have found the key's watchers.
-    pub(crate) unannounced: bool,
 }
 
 impl Overlap {
@@ -64,12 +62,7 @@ impl Overlap {
         invalidated: false,
         marked_stale: false,
         withheld_from: Epoch::FUTURE,
-        unannounced: false,
     };
-
-    pub(crate) fn any(&self) -> bool {
-        self.invalidated || self.marked_stale
-    }
 
     pub(crate) fn add(&mut self, effect: Effect, lowered: Epoch) {
         self.invalidated |= effect == Effect::Invalidate;

@@ -1,5 +1,6 @@
 use std::fmt;
 use std::future::Future;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::task::Task;
@@ -12,14 +13,15 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
 
 /// Configures a [`Watch`], from [`Cache::watch`].
 #[must_use = "a watch does nothing until it is started"]
-pub struct WatchBuilder<K, V, L> {
+pub struct WatchBuilder<K, V, L, E> {
     cache: Cache<K, V>,
     key: K,
     load: L,
-    options: Options,
+    options: Options<E>,
 }
 
-pub(super) struct Options {
+pub(super) struct Options<E> {
+    pub(super) stale_if: Arc<dyn Fn(&E) -> bool + Send + Sync>,
     pub(super) triggers: Triggers,
     pub(super) interval: Duration,
     pub(super) on_focus: bool,
@@ -42,12 +44,13 @@ impl<K: CacheKey, V: CacheValue> Cache<K, V> {
     /// }
     /// # }
     /// ```
-    pub fn watch<L, F, E>(&self, key: K, load: L) -> WatchBuilder<K, V, L>
+    pub fn watch<L, F, E>(&self, key: K, load: L) -> WatchBuilder<K, V, L, E>
     where
         L: FnMut() -> F + Send + 'static,
         F: Future<Output = Result<V, E>> + Send + 'static,
     {
         let options = Options {
+            stale_if: Arc::new(|_| true),
             triggers: Triggers::new(),
             interval: Duration::MAX,
             on_focus: true,
@@ -63,7 +66,7 @@ impl<K: CacheKey, V: CacheValue> Cache<K, V> {
     }
 }
 
-impl<K: CacheKey, V: CacheValue, L> WatchBuilder<K, V, L> {
+impl<K: CacheKey, V: CacheValue, L, E> WatchBuilder<K, V, L, E> {
     /// Refetches on focus and on reconnect if the value is no longer fresh.
     pub fn triggers(mut self, triggers: &Triggers) -> Self {
         self.options.triggers = triggers.clone();
@@ -94,12 +97,18 @@ impl<K: CacheKey, V: CacheValue, L> WatchBuilder<K, V, L> {
         self
     }
 
+    /// Chooses the errors that a stale value may cover, as [`Entry::stale_if`](crate::Entry::stale_if) does.
+    pub fn stale_if(mut self, stale_if: impl Fn(&E) -> bool + Send + Sync + 'static) -> Self {
+        self.options.stale_if = Arc::new(stale_if);
+        self
+    }
+
     /// Starts a task that loads the key now, unless it is fresh, and then at each trigger.
     ///
     /// # Panics
     ///
     /// Outside a tokio runtime.
-    pub fn start<F, E>(self) -> Watch<V, E>
+    pub fn start<F>(self) -> Watch<V, E>
     where
         L: FnMut() -> F + Send + 'static,
         F: Future<Output = Result<V, E>> + Send + 'static,
@@ -109,7 +118,7 @@ impl<K: CacheKey, V: CacheValue, L> WatchBuilder<K, V, L> {
     }
 }
 
-impl<K, V, L> fmt::Debug for WatchBuilder<K, V, L> {
+impl<K, V, L, E> fmt::Debug for WatchBuilder<K, V, L, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("WatchBuilder")
             .field("cache", &self.cache)

@@ -1,6 +1,7 @@
 //! Keeping a key current for a screen, a config reader or an event feed.
 
 mod builder;
+mod fetch;
 mod stream;
 mod task;
 mod triggers;

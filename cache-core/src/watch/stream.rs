@@ -12,47 +12,61 @@ use futures_core::Stream;
 use parking_lot::Mutex;
 use tokio::task::{JoinError, JoinHandle};
 
-use super::watchers::Inbox;
 use crate::outcome::Lookup;
 
 /// An item, and the watch's count of invalidations from before it was read.
 type Stamped<V, E> = (Result<Lookup<V>, E>, u64);
 
 /// What the reader has yet to take.
-pub(super) struct Outbox<V, E> {
+pub(super) struct Outbox<V, E>(Mutex<Unread<V, E>>);
+
+struct Unread<V, E> {
     /// What was cached at the start. A quick first load does not overwrite it.
     cached: Option<Stamped<V, E>>,
     latest: Option<Stamped<V, E>>,
+    invalidations: u64,
     reader: Option<Waker>,
 }
 
 impl<V, E> Outbox<V, E> {
-    pub(super) fn new(cached: Option<Stamped<V, E>>) -> Arc<Mutex<Self>> {
-        Arc::new(Mutex::new(Self {
-            cached,
+    pub(super) fn new() -> Self {
+        Self(Mutex::new(Unread {
+            cached: None,
             latest: None,
+            invalidations: 0,
             reader: None,
         }))
     }
 
-    pub(super) fn post(outbox: &Mutex<Self>, item: Stamped<V, E>) {
-        let mut outbox = outbox.lock();
-        let (unread, reader) = (outbox.latest.replace(item), outbox.reader.take());
+    pub(super) fn post_cached(&self, found: Lookup<V>) {
+        let mut unread = self.0.lock();
+        if unread.invalidations == 0 {
+            unread.cached = Some((Ok(found), 0));
+        }
+    }
+
+    pub(super) fn post(&self, item: Stamped<V, E>) {
+        let mut unread = self.0.lock();
+        if item.1 < unread.invalidations {
+            return;
+        }
+        let (skipped, reader) = (unread.latest.replace(item), unread.reader.take());
         // A reader that is two values behind is slow, and gets only the latest.
-        let _cached = outbox.cached.take_if(|_| unread.is_some());
-        drop(outbox);
+        let _cached = unread.cached.take_if(|_| skipped.is_some());
+        drop(unread);
         reader.into_iter().for_each(Waker::wake);
     }
 
-    /// An invalidated value is not yielded, and an erased one may not linger here.
-    pub(super) fn purge(outbox: &Mutex<Self>, invalidations: u64) {
+    /// Drops the items that were read before the latest invalidation, and refuses such from now on.
+    pub(super) fn purge(&self, invalidations: u64) {
         let outdated = |(_, stamp): &mut Stamped<V, E>| *stamp < invalidations;
-        let mut outbox = outbox.lock();
+        let mut unread = self.0.lock();
+        unread.invalidations = unread.invalidations.max(invalidations);
         let _purged = (
-            outbox.cached.take_if(outdated),
-            outbox.latest.take_if(outdated),
+            unread.cached.take_if(outdated),
+            unread.latest.take_if(outdated),
         );
-        drop(outbox);
+        drop(unread);
     }
 }
 
@@ -63,8 +77,7 @@ impl<V, E> Outbox<V, E> {
 /// timers. It ends only with its runtime, or after passing on a panic of its loader.
 #[must_use = "a watch stops when it is dropped"]
 pub struct Watch<V, E> {
-    pub(super) inbox: Arc<Inbox>,
-    pub(super) outbox: Arc<Mutex<Outbox<V, E>>>,
+    pub(super) outbox: Arc<Outbox<V, E>>,
     pub(super) task: Option<JoinHandle<()>>,
 }
 
@@ -79,8 +92,7 @@ impl<V, E> Stream for Watch<V, E> {
     type Item = Result<Lookup<V>, E>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        Outbox::purge(&self.outbox, self.inbox.invalidations());
-        let mut outbox = self.outbox.lock();
+        let mut outbox = self.outbox.0.lock();
         if let Some((item, _)) = outbox.cached.take().or_else(|| outbox.latest.take()) {
             return Poll::Ready(Some(item));
         }

@@ -7,21 +7,20 @@ use std::future::{Future, pending};
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::sync::watch::Receiver;
 use tracing::Instrument;
 
 use super::Watch;
 use super::builder::Options;
+use super::fetch::Fetch;
 use super::stream::Outbox;
 use super::triggers::Conditions;
 use super::watchers::{Inbox, News};
 use crate::clock::{Time, before};
-use crate::engine::{Claim, Engine, Woken};
-use crate::life::{Phase, Standing};
+use crate::engine::Engine;
+use crate::life::Phase;
 use crate::outcome::{Lookup, Outcome};
 use crate::query::{ByRef, CacheKey, CacheValue};
-use crate::read::{Duty, ErrorRules, joined};
 use crate::tags::Epoch;
 
 /// Any fresh value will do.
@@ -30,10 +29,10 @@ const ANY_AGE: Duration = Duration::MAX;
 pub(super) struct Task<K, V, E> {
     engine: Arc<Engine<K, V>>,
     key: K,
-    options: Options,
+    options: Options<E>,
     id: usize,
     inbox: Arc<Inbox>,
-    outbox: Arc<Mutex<Outbox<V, E>>>,
+    outbox: Arc<Outbox<V, E>>,
     conditions: Receiver<Conditions>,
     seen: Conditions,
     next_tick: Time,
@@ -44,21 +43,23 @@ impl<K: CacheKey, V: CacheValue, E: Send + 'static> Task<K, V, E> {
         engine: Arc<Engine<K, V>>,
         key: K,
         load: L,
-        options: Options,
+        options: Options<E>,
     ) -> Watch<V, E>
     where
         L: FnMut() -> F + Send + 'static,
         F: Future<Output = Result<V, E>> + Send + 'static,
     {
-        let inbox = Arc::new(Inbox::default());
+        let outbox = Arc::new(Outbox::new());
+        let unread = Arc::clone(&outbox);
+        let inbox = Arc::new(Inbox::new(move |invalidations| unread.purge(invalidations)));
         let conditions = options.triggers.subscribe();
         let seen = *conditions.borrow();
-        let mut task = Self {
+        let task = Self {
             id: engine
                 .watchers
                 .add(engine.address(&key).hash, Arc::clone(&inbox)),
             next_tick: engine.time.now().plus(options.interval),
-            outbox: Outbox::new(None),
+            outbox,
             engine,
             key,
             options,
@@ -66,13 +67,17 @@ impl<K: CacheKey, V: CacheValue, E: Send + 'static> Task<K, V, E> {
             conditions,
             seen,
         };
+        task.engine
+            .watchers
+            .retag(task.id, task.engine.own_tags(&task.key));
         let cached = task.look();
         let is_fresh = cached
             .as_ref()
             .is_some_and(|found| found.outcome == Outcome::Hit);
-        task.outbox = Outbox::new(cached.map(|found| (Ok(task.engine.counted(found)), 0)));
+        if let Some(found) = cached {
+            task.outbox.post_cached(task.engine.counted(found));
+        }
         Watch {
-            inbox: Arc::clone(&task.inbox),
             outbox: Arc::clone(&task.outbox),
             task: Some(tokio::spawn(
                 task.run(load, (!is_fresh).then_some(ANY_AGE))
@@ -96,28 +101,32 @@ impl<K: CacheKey, V: CacheValue, E: Send + 'static> Task<K, V, E> {
 
     /// What memory has that may be served.
     fn look(&self) -> Option<Lookup<V>> {
-        let Self { engine, key, .. } = self;
-        let tags = engine.own_tags(key).union(&engine.tags_of(key));
-        engine.watchers.retag(self.id, tags);
-        let held = engine.peek(&ByRef(key))?;
-        (held.standing.phase <= Phase::StaleWhileRevalidate).then(|| held.served_as(Outcome::Stale))
+        let began = Epoch::now();
+        let held = self.engine.peek(&ByRef(&self.key))?;
+        let servable = held.standing.phase <= Phase::StaleWhileRevalidate;
+        (self.adopt(&held.value, began) && servable).then(|| held.served_as(Outcome::Stale))
+    }
+
+    /// Listens for the tags of `value`. `false` if a selection of them came too early to be heard.
+    fn adopt(&self, value: &V, read_since: Epoch) -> bool {
+        let tags = self.engine.tags_of(&self.key, value);
+        self.engine.watchers.retag(self.id, tags.clone());
+        let missed = self.engine.selected_since(read_since, &tags);
+        if missed {
+            self.inbox.post(News::INVALIDATED);
+        }
+        !missed
     }
 
     fn show(&mut self, item: Result<Lookup<V>, E>, stamp: u64) {
         self.restart_interval();
         self.engine
             .record(item.as_ref().map_or(Outcome::Miss, |found| found.outcome));
-        Outbox::post(&self.outbox, (item, stamp));
+        self.outbox.post((item, stamp));
     }
 
     fn restart_interval(&mut self) {
         self.next_tick = self.engine.time.now().plus(self.options.interval);
-    }
-
-    fn take_news(&self) -> (News, u64) {
-        let (news, stamp) = self.inbox.take();
-        Outbox::purge(&self.outbox, stamp);
-        (news, stamp)
     }
 
     async fn idle(&mut self) -> Option<Duration> {
@@ -132,13 +141,15 @@ impl<K: CacheKey, V: CacheValue, E: Send + 'static> Task<K, V, E> {
         }
     }
 
+    /// Only an invalidation reloads. If a stale arrival did, two watches would reload each other.
     fn on_news(&mut self) -> Option<Duration> {
-        let (_, stamp) = self.take_news();
-        match self.look() {
-            Some(found) if found.outcome == Outcome::Hit => self.show(Ok(found), stamp),
-            _ => return self.options.on_invalidation.then_some(ANY_AGE),
+        let (news, stamp) = self.inbox.take();
+        let is_current = |found: &Lookup<V>| found.outcome == Outcome::Hit || !news.invalidated;
+        if let Some(found) = self.look().filter(is_current) {
+            self.show(Ok(found), stamp);
+            return None;
         }
-        None
+        (news.invalidated && self.options.on_invalidation).then_some(ANY_AGE)
     }
 
     fn on_conditions(&mut self) -> Option<Duration> {
@@ -153,7 +164,7 @@ impl<K: CacheKey, V: CacheValue, E: Send + 'static> Task<K, V, E> {
         ((focused || reconnected) && !now.offline && !is_fresh()).then_some(ANY_AGE)
     }
 
-    /// Loads and shows the value. If that was overtaken or hangs, it is due again.
+    /// Loads and shows the value. If an invalidation overtook it, it is due again.
     async fn reload<F>(
         &mut self,
         load: &mut impl FnMut() -> F,
@@ -168,26 +179,33 @@ impl<K: CacheKey, V: CacheValue, E: Send + 'static> Task<K, V, E> {
         if engine.is_under_barrier() {
             lowered.await;
         }
-        self.take_news();
+        self.inbox.take();
         let began = Epoch::now();
-        let takeover = Some(engine.policy.takeover_after).filter(|after| !after.is_zero());
-        let timer = takeover.and_then(|after| engine.time.timer(engine.time.now().plus(after)));
-        let fetched = tokio::select! {
+        let stale_if = &self.options.stale_if;
+        let fetch = Fetch {
+            engine: &engine,
+            key: &self.key,
+            max_age,
+            stale_if,
+        };
+        let mut item = tokio::select! {
             biased;
             () = self.inbox.has(|news| news.invalidated) => return Some(max_age),
-            fetched = before(timer, fetch(&engine, &self.key, load, max_age)) => fetched,
+            item = fetch.run(load) => item,
         };
-        let (news, stamp) = self.take_news();
-        let Some(mut item) = fetched.filter(|_| !news.invalidated) else {
+        let (news, stamp) = self.inbox.take();
+        if news.invalidated
+            || item
+                .as_ref()
+                .is_ok_and(|found| !self.adopt(&found.value, began))
+        {
             return Some(max_age);
-        };
-        match (self.look(), &mut item) {
-            // Memory may have moved on from the value that this load brought.
-            (Some(newest), Ok(found)) if news.stored => found.value = newest.value,
-            (Some(newest), Err(_)) if news.stored => item = Ok(newest),
-            // A selection may have taken it before its tags were known here.
-            (None, _) if news.stored && Epoch::now() != began => return Some(max_age),
-            _ => {}
+        }
+        // Memory may have moved on from what this load brought.
+        match (news.stored.then(|| self.look()).flatten(), &mut item) {
+            (Some(newest), Ok(found)) => found.value = newest.value,
+            (Some(newest), Err(_)) => item = Ok(newest),
+            (None, _) => {}
         }
         self.show(item, stamp);
         None
@@ -197,40 +215,5 @@ impl<K: CacheKey, V: CacheValue, E: Send + 'static> Task<K, V, E> {
 impl<K, V, E> Drop for Task<K, V, E> {
     fn drop(&mut self) {
         self.engine.watchers.remove(self.id);
-    }
-}
-
-/// A read that settles for no stale value, and for no fresh one of `max_age` or more.
-async fn fetch<K: CacheKey, V: CacheValue, E: Send + 'static, F>(
-    engine: &Arc<Engine<K, V>>,
-    key: &K,
-    load: &mut impl FnMut() -> F,
-    max_age: Duration,
-) -> Result<Lookup<V>, E>
-where
-    F: Future<Output = Result<V, E>> + Send + 'static,
-{
-    let usable = move |_: &V, standing: &Standing| {
-        standing.phase.is_fresh() && standing.age < max_age
-            || standing.error_covered && standing.phase <= Phase::StaleIfError
-    };
-    let mut _place_in_queue = None;
-    loop {
-        match engine.claim(&ByRef(key), usable) {
-            Claim::Found(held) => return Ok(held.served_as(Outcome::StaleOnError)),
-            Claim::Wait(waiter) => match waiter.wait().await {
-                Woken::Loaded(value, age) => {
-                    return Ok(Lookup::new(value, Outcome::Coalesced, age));
-                }
-                _ => _place_in_queue = Some(waiter),
-            },
-            Claim::Lead(own) => {
-                let own = match own.ask_store(usable).await {
-                    Ok(own) => own,
-                    Err(found) => return Ok(found),
-                };
-                return joined(Duty::new(own).detach(ErrorRules::default(), load()).await);
-            }
-        }
     }
 }

@@ -25,6 +25,10 @@ pub(crate) struct News {
 }
 
 impl News {
+    pub(crate) const STORED: Self = Self {
+        stored: true,
+        invalidated: false,
+    };
     pub(crate) const INVALIDATED: Self = Self {
         stored: false,
         invalidated: true,
@@ -32,15 +36,26 @@ impl News {
 }
 
 /// News that a watcher has yet to read.
-#[derive(Default)]
 pub(super) struct Inbox {
     news: Mutex<News>,
     arrived: Notify,
+    /// Drops what the reader has yet to take, so that `erase` leaves nothing behind.
+    purge: Box<dyn Fn(u64) + Send + Sync>,
     invalidations: AtomicU64,
 }
 
 impl Inbox {
-    fn post(&self, news: News) {
+    pub(super) fn new(purge: impl Fn(u64) + Send + Sync + 'static) -> Self {
+        Self {
+            news: Mutex::default(),
+            arrived: Notify::new(),
+            purge: Box::new(purge),
+            invalidations: AtomicU64::new(0),
+        }
+    }
+
+    /// It may drop values, so no lock may be held.
+    pub(super) fn post(&self, news: News) {
         let mut unread = self.news.lock();
         unread.stored |= news.stored;
         unread.invalidated |= news.invalidated;
@@ -48,10 +63,11 @@ impl Inbox {
             .fetch_add(news.invalidated.into(), SeqCst);
         drop(unread);
         self.arrived.notify_one();
+        (self.purge)(self.invalidations());
     }
 
     /// A value read at a lower count than the present one may have been invalidated.
-    pub(super) fn invalidations(&self) -> u64 {
+    fn invalidations(&self) -> u64 {
         self.invalidations.load(SeqCst)
     }
 
@@ -132,22 +148,29 @@ impl Watchers {
     #[inline]
     pub(crate) fn tell(&self, hash: u32, news: News) {
         if self.count.load(SeqCst) > 0 {
-            let state = self.state.lock();
-            for &(_, id) in state.by_hash.range((hash, 0)..=(hash, usize::MAX)) {
-                state.watchers[id].inbox.post(news);
-            }
+            self.post(news, |state| {
+                let watching = state.by_hash.range((hash, 0)..=(hash, usize::MAX));
+                watching.map(|&(_, id)| id).collect()
+            });
         }
     }
 
     pub(crate) fn selected<'a>(&self, selector: impl FnOnce() -> Cow<'a, Selector>) {
         if self.count.load(SeqCst) > 0 {
             let selector = selector();
-            let state = self.state.lock();
-            let all = || state.watchers.iter().map(|(id, _)| id).collect();
-            for id in state.by_tag.select(&selector).unwrap_or_else(all) {
-                state.watchers[id].inbox.post(News::INVALIDATED);
-            }
+            self.post(News::INVALIDATED, |state| {
+                let all = || state.watchers.iter().map(|(id, _)| id).collect();
+                state.by_tag.select(&selector).unwrap_or_else(all)
+            });
             self.barrier_lowered.notify_waiters();
         }
+    }
+
+    fn post(&self, news: News, ids: impl FnOnce(&State) -> Vec<usize>) {
+        let state = self.state.lock();
+        let inbox = |id: usize| Arc::clone(&state.watchers[id].inbox);
+        let inboxes = Vec::from_iter(ids(&state).into_iter().map(inbox));
+        drop(state);
+        inboxes.iter().for_each(|inbox| inbox.post(news));
     }
 }

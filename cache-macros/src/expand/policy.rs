@@ -57,7 +57,7 @@ impl Expansion<'_> {
         let function = self.function.sig.ident.unraw().to_string();
         let mut calls = match options.name {
             Some(_) => TokenStream::new(),
-            None => quote!(.name(::core::concat!(::core::module_path!(), "::", #function))),
+            None => quote!(.__label(::core::concat!(::core::module_path!(), "::", #function))),
         };
         let mut call = |method: &Ident, value: TokenStream| {
             calls.extend(quote_spanned!(at(method)=> .#method(#value)));

@@ -117,3 +117,31 @@ async fn an_error_is_covered_only_if_every_key_has_a_stale_value() {
         assert_eq!(many.result().await.map(|values| values.len()), expected);
     }
 }
+
+#[tokio::test]
+async fn readers_of_a_key_that_the_origin_leaves_out_share_one_call() {
+    let rig = Rig::new(|b| b);
+    let reads = [
+        read_many(&rig, &["absent"]).await.0,
+        read_many(&rig, &["absent"]).await.0,
+    ];
+    rig.origin.answer(1, Ok(1)).await;
+    for read in reads {
+        assert!(read.result().await.unwrap().is_empty());
+    }
+}
+
+#[tokio::test]
+async fn stale_if_chooses_the_errors_to_cover() {
+    let rig = Rig::new(|b| b.ttl(secs(1)).stale_if_error(secs(60)));
+    rig.put("a", 0).await;
+    rig.advance(1).await;
+    for (error, covered) in [("forbidden", false), ("timeout", true)] {
+        let entries = rig
+            .cache
+            .entries(["a".into()])
+            .stale_if(|e| *e == "timeout");
+        let read = entries.or_load(|_| async { Err::<Vec<_>, _>(error) });
+        assert_eq!(read.await.is_ok(), covered);
+    }
+}

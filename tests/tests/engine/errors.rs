@@ -92,3 +92,31 @@ async fn an_error_needs_no_bounds_and_leaves_the_future_send() {
     });
     assert!(task.await.unwrap());
 }
+
+#[tokio::test]
+async fn failures_slower_than_the_takeover_widen_the_waves_too() {
+    let rig = Rig::new(|b| b);
+    let reads = Pending::start(join_all((0..100).map(|_| rig.reading("k")))).await;
+    let mut rounds = 0;
+    while reads.is_waiting() {
+        let slow = rig.origin.calls();
+        rig.advance(30).await;
+        rig.origin.answer_through(slow, Err("timeout")).await;
+        rounds += 1;
+    }
+    assert!(rounds <= 10, "{rounds} rounds");
+}
+
+#[tokio::test]
+async fn shared_errors_cost_one_call_however_many_came_before() {
+    let rig = Rig::new(|b| b);
+    // A waiter that is never polled again keeps the key's flight alive, as a busy key would.
+    let mut reads = Pending::start(join_all((0..10).map(|_| read_sharing(rig.clone())))).await;
+    let mut lingering = Box::pin(read_sharing(rig.clone()));
+    assert!(futures_util::poll!(&mut lingering).is_pending());
+    for _ in 0..5 {
+        assert_eq!(rig.origin.answer_all(Err("down")).await, 1);
+        reads.result().await;
+        reads = Pending::start(join_all((0..10).map(|_| read_sharing(rig.clone())))).await;
+    }
+}

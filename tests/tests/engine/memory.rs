@@ -236,3 +236,34 @@ fn a_drop_may_use_the_cache_and_may_panic() {
         assert!(cache.get(&1).now_or_never().unwrap().flatten().is_none());
     }
 }
+
+#[test]
+fn a_failed_load_drops_no_value_under_a_lock() {
+    static CACHE: OnceLock<Cache<u64, Reentrant>> = OnceLock::new();
+    #[derive(Clone)]
+    struct Reentrant;
+    impl Drop for Reentrant {
+        fn drop(&mut self) {
+            CACHE.get().unwrap().invalidate_local(&99);
+        }
+    }
+    let kept = || {
+        Cache::builder()
+            .capacity(1)
+            .ttl(secs(0))
+            .keep_for_revalidation(secs(60))
+            .clock(MockClock::new())
+    };
+    let cache = CACHE.get_or_init(|| kept().build());
+    load(cache, 1, Reentrant);
+    let (done, finished) = mpsc::channel();
+    std::thread::spawn(move || {
+        done.send(
+            cache
+                .get_or_load(&1, || async { Err(()) })
+                .now_or_never()
+                .is_some(),
+        )
+    });
+    assert_eq!(finished.recv_timeout(secs(60)), Ok(true));
+}

@@ -7,7 +7,7 @@ use futures_util::future::BoxFuture;
 use tests::{Answer, Rig, secs, settle};
 
 type Loader = Box<dyn Fn() -> BoxFuture<'static, Answer> + Send>;
-type Builder = WatchBuilder<String, u32, Loader>;
+type Builder = WatchBuilder<String, u32, Loader, &'static str>;
 
 fn rig() -> Rig {
     Rig::new(|b| b.ttl(secs(60)).stale_while_revalidate(secs(600)))
@@ -222,4 +222,64 @@ async fn a_panic_of_the_loader_reaches_the_reader() {
     let mut watch = start(&rig, |b| b).await;
     rig.origin.panic(1).await;
     drain(&mut watch).await;
+}
+
+#[tokio::test]
+async fn the_tags_of_a_value_that_was_not_stored_are_watched_too() {
+    let rig = Rig::new(|b| b.store_if(|_| false));
+    let mut watch = start(&rig, |b| b).await;
+    rig.origin.answer(1, Ok(1)).await;
+    rig.cache.tagged("value/1").erase().await.unwrap();
+    assert_eq!((drain(&mut watch).await, rig.origin.calls()), (vec![], 2));
+}
+
+#[tokio::test]
+async fn erasing_drops_a_value_that_the_reader_has_yet_to_take() {
+    let (cache, value) = (
+        cache_core::Cache::builder().build(),
+        std::sync::Arc::new(()),
+    );
+    cache.insert(1, value.clone()).await.unwrap();
+    let _watch = cache
+        .watch(1, std::future::pending::<Result<_, ()>>)
+        .start();
+    cache.all().erase().await.unwrap();
+    assert_eq!(std::sync::Arc::strong_count(&value), 1);
+}
+
+#[tokio::test]
+async fn two_watches_do_not_reload_each_others_stale_arrivals() {
+    let rig = Rig::new(|b| b.ttl(secs(0)).stale_while_revalidate(secs(600)));
+    let mut first = start(&rig, |b| b).await;
+    rig.origin.answer(1, Ok(1)).await;
+    let _second = start(&rig, |b| b).await;
+    rig.origin.answer(2, Ok(2)).await;
+    assert_eq!(
+        (drain(&mut first).await, rig.origin.calls()),
+        (vec![(2, Stale)], 2)
+    );
+}
+
+#[tokio::test]
+async fn an_origin_slower_than_the_takeover_is_still_heard() {
+    let rig = rig();
+    let mut watch = start(&rig, |b| b).await;
+    rig.advance(30).await;
+    rig.origin.answer(1, Ok(1)).await;
+    assert_eq!(
+        (drain(&mut watch).await, rig.origin.calls()),
+        (vec![(1, Miss)], 2)
+    );
+}
+
+#[tokio::test]
+async fn stale_if_chooses_the_errors_to_cover() {
+    let rig = rig();
+    rig.put("k", 0).await;
+    let mut watch = start(&rig, |b| b.stale_if(|e| *e == "timeout")).await;
+    drain(&mut watch).await;
+    rig.cache.all().mark_stale().await.unwrap();
+    settle().await;
+    rig.origin.answer(1, Err("forbidden")).await;
+    assert_eq!(watch.next().now_or_never(), Some(Some(Err("forbidden"))));
 }

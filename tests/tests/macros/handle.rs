@@ -104,3 +104,16 @@ async fn key_type_names_a_computed_key() {
     cache().tagged("org/1").invalidate().await.unwrap();
     assert_eq!(cache().len(), 0);
 }
+
+#[tokio::test]
+async fn a_slice_of_references_is_the_same_key_as_the_handles_vec() {
+    #[cached(ttl = 60, handle = sums)]
+    async fn sum(numbers: &[&u64]) -> u64 {
+        numbers.iter().copied().sum()
+    }
+    let _sandbox = sandbox();
+    sums().insert(vec![1, 2, 3], 0).await.unwrap();
+    assert_eq!(sum(&[&1, &2, &3]).await, 0);
+    sums().invalidate(&vec![1, 2, 3]).await.unwrap();
+    assert_eq!(sum(&[&1, &2, &3]).await, 6);
+}

@@ -1,64 +1,18 @@
 //! The `store` option.
 
-use std::collections::HashMap;
 use std::marker::PhantomData;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::LazyLock;
 
-use async_trait::async_trait;
-use cache_core::store::{Acquire, Acquired, Digest, Lease, Record, Subscribers};
-use cache_core::{Cache, Store, StoreError, cached};
+use cache_core::{Cache, cached};
+use tests::MemoryStore;
 
 use crate::support::{Origin, sandbox, secs};
 
-/// Keeps what it is given, which is enough for one caller that invalidates nothing.
-#[derive(Clone, Default)]
-struct Shelf {
-    records: Arc<Mutex<HashMap<Digest, Record>>>,
-    subscribers: Subscribers,
-}
-
-#[async_trait]
-impl Store for Shelf {
-    fn subscribers(&self) -> &Subscribers {
-        &self.subscribers
-    }
-
-    async fn read(&self, key: Digest) -> Result<Option<Record>, StoreError> {
-        Ok(self.records.lock().unwrap().get(&key).cloned())
-    }
-
-    async fn acquire(&self, request: &Acquire) -> Result<Acquired, StoreError> {
-        let lead = Acquired::Lead(Lease::new(request.key()));
-        Ok(self.read(request.key()).await?.map_or(lead, Acquired::Hit))
-    }
-
-    async fn commit(&self, lease: Lease, record: Option<Record>) -> Result<bool, StoreError> {
-        let key = lease.into_inner()?;
-        self.records
-            .lock()
-            .unwrap()
-            .extend(record.map(|it| (key, it)));
-        Ok(true)
-    }
-
-    async fn remove(&self, _: Digest) -> Result<(), StoreError> {
-        Err(StoreError::new("a shelf only keeps"))
-    }
-
-    async fn invalidate(&self, tag: Digest) -> Result<(), StoreError> {
-        self.remove(tag).await
-    }
-
-    async fn erase(&self, tag: Digest) -> Result<(), StoreError> {
-        self.remove(tag).await
-    }
-}
-
 #[tokio::test]
 async fn answers_reach_the_store_under_their_name_and_version() {
-    static SHELF: LazyLock<Shelf> = LazyLock::new(Shelf::default);
+    static STORE: LazyLock<MemoryStore> = LazyLock::new(MemoryStore::default);
 
-    #[cached(ttl = 600, key = id, name = "users", version = 2, store = SHELF.clone())]
+    #[cached(ttl = 600, key = id, name = "users", version = 2, store = STORE.clone())]
     async fn load(origin: &Origin, id: &str) -> u32 {
         origin.call()
     }
@@ -69,7 +23,7 @@ async fn answers_reach_the_store_under_their_name_and_version() {
             .name("users")
             .version(version)
             .ttl(secs(600));
-        let other: Cache<String, u32> = builder.store(SHELF.clone()).build();
+        let other: Cache<String, u32> = builder.store(STORE.clone()).build();
         assert_eq!(
             other.get_or_insert_with("ada", || async { 99 }).await,
             expected
@@ -79,9 +33,9 @@ async fn answers_reach_the_store_under_their_name_and_version() {
 
 #[tokio::test]
 async fn a_sandbox_has_no_store() {
-    static SHELF: LazyLock<Shelf> = LazyLock::new(Shelf::default);
+    static STORE: LazyLock<MemoryStore> = LazyLock::new(MemoryStore::default);
 
-    fn production() -> Shelf {
+    fn production() -> MemoryStore {
         panic!("a test must not connect");
     }
 
@@ -90,13 +44,13 @@ async fn a_sandbox_has_no_store() {
         id
     }
 
-    #[cached(ttl = 600, name = "builder", configure = |builder| builder.store(SHELF.clone()))]
+    #[cached(ttl = 600, name = "builder", configure = |builder| builder.store(STORE.clone()))]
     async fn by_builder(id: u8) -> u8 {
         id
     }
     let _sandbox = sandbox();
     assert_eq!([by_option(1).await, by_builder(2).await], [1, 2]);
-    assert!(SHELF.records.lock().unwrap().is_empty());
+    assert!(STORE.records().is_empty());
 }
 
 #[tokio::test]
@@ -105,11 +59,21 @@ async fn two_instantiations_of_an_impl_cannot_share_a_store() {
     struct Table<T>(PhantomData<T>);
 
     impl<T> Table<T> {
-        #[cached(ttl = 600, name = "sizes", store = Shelf::default())]
+        #[cached(ttl = 600, name = "sizes", store = MemoryStore::default())]
         async fn size() -> usize {
             size_of::<T>()
         }
     }
     assert_eq!(Table::<u8>::size().await, 1);
     Table::<u16>::size().await;
+}
+
+#[tokio::test]
+#[should_panic(expected = "`store` needs a `name`")]
+async fn a_functions_own_name_will_not_do_for_a_store_that_configure_adds() {
+    #[cached(ttl = 60, configure = |builder| builder.store(MemoryStore::default()))]
+    async fn unnamed(id: u64) -> u64 {
+        id
+    }
+    unnamed(1).await;
 }

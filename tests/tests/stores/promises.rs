@@ -236,3 +236,13 @@ async fn a_watch_hears_of_another_processs_insert() {
         (2, 0)
     );
 }
+
+#[tokio::test]
+async fn the_soft_timeout_covers_the_wait_for_another_process() {
+    let ([one, other], _) = fleet(|b| b.stale_if_error(secs(600)).soft_timeout(secs(1)));
+    one.put("k", 1).await;
+    one.advance(60).await;
+    let (_leader, waiter) = (one.read("k").await, other.read_detached("k").await);
+    one.advance(1).await;
+    assert_eq!(waiter.found().await, (1, Stale));
+}

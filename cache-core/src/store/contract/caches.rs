@@ -159,3 +159,28 @@ pub(super) async fn a_value_of_another_shape_is_a_counted_miss(one: impl Store, 
     numbers.invalidate_local(&1);
     assert_eq!(numbers.get(&1).await, Some(7));
 }
+
+pub(super) async fn an_outer_cache_does_not_refill_from_memory_that_has_yet_to_hear(
+    one: impl Store,
+    other: impl Store + Clone,
+) {
+    let (tag, clock) = (random_text(), MockClock::new());
+    let changer = builder(&random_text(), one, &clock).build();
+    let [inner, outer] = [(); 2].map(|()| {
+        let tag = tag.clone();
+        builder(&random_text(), other.clone(), &clock)
+            .tags(move |_| [tag.clone()])
+            .build()
+    });
+    for round in 0..20 {
+        changer.tagged(&tag).invalidate().await.expect("invalidate");
+        let origin = round.to_string();
+        outer.invalidate_local(&1);
+        outer
+            .get_or_insert_with(&1, || async { read(&inner, &origin).await.value })
+            .await;
+        // Whatever this read saw, the store must not have kept an older value.
+        outer.invalidate_local(&1);
+        assert!(outer.get(&1).await.is_none_or(|value| value == origin));
+    }
+}

@@ -43,6 +43,8 @@ pub async fn check<S: Store + Clone>(one: S, other: S) {
         records::an_empty_commit_drops_the_record,
         records::a_selection_takes_its_records_and_no_others,
         records::a_selection_revokes_leases,
+        records::an_invalidated_lease_holds_nobody_back,
+        caches::an_outer_cache_does_not_refill_from_memory_that_has_yet_to_hear,
         caches::a_value_is_loaded_once_and_keeps_its_age,
         caches::names_and_versions_keep_entries_apart,
         caches::every_change_reaches_the_other_memory,

@@ -246,3 +246,14 @@ pub(super) async fn a_selection_revokes_leases(one: impl Store, other: impl Stor
         }
     }
 }
+
+pub(super) async fn an_invalidated_lease_holds_nobody_back(one: impl Store, other: impl Store) {
+    for selection in [Selection::Invalidate, Selection::Erase] {
+        let (key, tag) = (digest(&one), digest(&one));
+        let asking = request(key, &[tag], false);
+        let _invalidated = lease(&one, &asking).await;
+        selection.apply(&other, tag).await;
+        let later = lease(&other, &asking).await;
+        assert!(commit(&other, later, &record(&[tag])).await);
+    }
+}

@@ -1,0 +1,95 @@
+//! A watch's read. It settles for no stale value, and for no fresh one of `max_age` or more.
+
+use std::future::{Future, pending, poll_fn};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use tokio::task::JoinHandle;
+
+use crate::clock::{Time, before};
+use crate::engine::{Claim, Engine, Load, Woken};
+use crate::life::{Phase, Standing};
+use crate::outcome::{Lookup, Outcome};
+use crate::query::{ByRef, CacheKey, CacheValue};
+use crate::read::{Duty, ErrorRules, joined};
+
+pub(super) struct Fetch<'a, K, V, E> {
+    pub(super) engine: &'a Arc<Engine<K, V>>,
+    pub(super) key: &'a K,
+    pub(super) max_age: Duration,
+    pub(super) stale_if: &'a Arc<dyn Fn(&E) -> bool + Send + Sync>,
+}
+
+impl<K: CacheKey, V: CacheValue, E: Send + 'static> Fetch<'_, K, V, E> {
+    /// A watch has no other waiter to take over from its hung load, so it does that itself. The
+    /// first of its loads to end gives the answer.
+    pub(super) async fn run<F>(self, mut load: impl FnMut() -> F) -> Result<Lookup<V>, E>
+    where
+        F: Future<Output = Result<V, E>> + Send + 'static,
+    {
+        let time = &self.engine.time;
+        let mut running = Vec::new();
+        let mut takeover = None;
+        loop {
+            let next = async {
+                if let Some(deadline) = takeover {
+                    before(time.timer(deadline), pending::<()>()).await;
+                }
+                self.lead().await
+            };
+            let own = tokio::select! {
+                biased;
+                result = first_of(&mut running) => return result,
+                led = next => match led {
+                    Ok(own) => own,
+                    Err(found) => return Ok(found),
+                },
+            };
+            let stale_if = Arc::clone(self.stale_if);
+            let rules = ErrorRules {
+                sharing: None,
+                stale_if: move |error: &E| stale_if(error),
+            };
+            takeover = Some(match self.engine.policy.takeover_after {
+                Duration::ZERO => Time::NEVER,
+                patience => time.now().plus(patience),
+            });
+            running.push(Duty::new(own).detach(rules, load()));
+        }
+    }
+
+    /// The load to run, or else the answer.
+    async fn lead(&self) -> Result<Load<K, V>, Lookup<V>> {
+        let max_age = self.max_age;
+        let usable = move |_: &V, standing: &Standing| {
+            standing.phase.is_fresh() && standing.age < max_age
+                || standing.error_covered && standing.phase <= Phase::StaleIfError
+        };
+        let mut _place_in_queue = None;
+        loop {
+            match self.engine.claim(&ByRef(self.key), usable) {
+                Claim::Found(held) => return Err(held.served_as(Outcome::StaleOnError)),
+                Claim::Lead(own) => return own.ask_store(usable).await,
+                Claim::Wait(waiter) => match waiter.wait().await {
+                    Woken::Loaded(value, age) => {
+                        return Err(Lookup::new(value, Outcome::Coalesced, age));
+                    }
+                    _ => _place_in_queue = Some(waiter),
+                },
+            }
+        }
+    }
+}
+
+async fn first_of<T>(tasks: &mut [JoinHandle<T>]) -> T {
+    poll_fn(|cx| {
+        let mut polls = tasks.iter_mut().map(|task| Pin::new(task).poll(cx));
+        polls
+            .find(Poll::is_ready)
+            .unwrap_or(Poll::Pending)
+            .map(joined)
+    })
+    .await
+}
