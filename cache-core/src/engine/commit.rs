@@ -3,6 +3,7 @@
 use super::Load;
 use super::place::Refusal;
 use crate::clock::Time;
+use crate::error::StoreError;
 use crate::flight::Ending;
 use crate::life::Life;
 use crate::outcome::Eviction;
@@ -53,12 +54,23 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
     /// [`store`](Self::store), or [`renew`](Self::renew) if `renewed`, through the cache's store if
     /// it has one. The load must have [consulted](Self::consult) it.
     pub async fn save(self, value: V, terms: Terms, renewed: bool) -> bool {
+        self.try_save(value, terms, renewed).await.unwrap_or(false)
+    }
+
+    /// [`save`](Self::save) that tells a store's failure from its refusal.
+    pub async fn try_save(self, value: V, terms: Terms, renewed: bool) -> Result<bool, StoreError> {
         let answer = self.answer(value, terms, renewed);
         if self.engine().has_store() {
-            Box::pin(self.persist(answer)).await.unwrap_or(false)
+            Box::pin(self.persist(answer)).await
         } else {
-            self.commit(answer, true)
+            Ok(self.commit(answer, true))
         }
+    }
+
+    /// [`store_uncounted`](Self::store_uncounted) for a cache with a store.
+    pub async fn save_uncounted(self, value: V, terms: Terms) -> Result<bool, StoreError> {
+        let answer = self.decide(value, terms, false);
+        self.persist(answer).await
     }
 
     /// Ends the load with the origin's word that the key has no value, so its old one goes.

@@ -9,10 +9,12 @@
 use std::borrow::Cow;
 use std::mem;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::commit::Answer;
 use super::place::Refusal;
 use super::{Engine, Held, Load};
+use crate::clock::before;
 use crate::error::StoreError;
 use crate::group::Member;
 use crate::life::Standing;
@@ -141,6 +143,29 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
         removed.inspect_err(|error| self.store_failed(error))
     }
 
+    async fn acquire(
+        &self,
+        tier: &Tier<K, V>,
+        request: &Acquire,
+        timeout: Duration,
+        patience: Duration,
+    ) -> Result<Acquired, StoreError> {
+        let store = &tier.backing.store;
+        if timeout == Duration::MAX && patience == Duration::MAX {
+            return store.acquire(request).await;
+        }
+        let timer = |span| self.time.timer(self.time.now().plus(span));
+        // Silence is a fault only in a request that does not wait.
+        let at_once = request.clone().without_waiting();
+        let first = before(timer(timeout), store.acquire(&at_once)).await;
+        let first = first.ok_or_else(|| StoreError::new("it did not answer in time"))??;
+        if !request.waits() || !matches!(first, Acquired::Busy) {
+            return Ok(first);
+        }
+        let patience = patience.min(request.hold_for().saturating_add(timeout));
+        (before(timer(patience), store.acquire(request)).await).unwrap_or(Ok(Acquired::Busy))
+    }
+
     fn or_miss<T>(&self, result: Result<T, StoreError>) -> Option<T> {
         result.inspect_err(|error| self.store_failed(error)).ok()
     }
@@ -151,6 +176,12 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
     #[inline]
     pub fn must_consult(&self) -> bool {
         self.engine().has_store() && matches!(self.in_store, InStore::Unasked { .. })
+    }
+
+    /// False if the cache has a store, and the load has no lease from it.
+    #[inline]
+    pub fn can_keep(&self) -> bool {
+        !self.engine().has_store() || matches!(self.in_store, InStore::Asked(Some(_)))
     }
 
     /// [`consult`](Self::consult)s until the load has its answer, `Err`, or has to call the origin.
@@ -176,7 +207,21 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
 
     /// Asks the store for a value that `usable` accepts, or else for the right to write one. A load
     /// that leads waits for other processes' loads; one that was merely begun does not.
-    pub async fn consult(mut self, usable: impl Fn(&V, &Standing) -> bool) -> Consulted<K, V> {
+    pub fn consult(
+        self,
+        usable: impl Fn(&V, &Standing) -> bool,
+    ) -> impl Future<Output = Consulted<K, V>> {
+        self.consult_within(Duration::MAX, Duration::MAX, usable)
+    }
+
+    /// [`consult`](Self::consult) that counts a store as failed if it is silent for `timeout`, and
+    /// then waits no longer than `patience` for another process's load.
+    pub async fn consult_within(
+        mut self,
+        timeout: Duration,
+        patience: Duration,
+        usable: impl Fn(&V, &Standing) -> bool,
+    ) -> Consulted<K, V> {
         let engine = Arc::clone(self.engine());
         while let (Some(tier), &InStore::Unasked { rejected }) = (&engine.tier, &self.in_store) {
             self.in_store = InStore::Asked(None);
@@ -186,7 +231,8 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
             let hold_for = engine.policy.takeover_after;
             let request = Acquire::new(key, &self.seat.tags, hold_for, self.seat.leads, rejected)
                 .with_life(engine.policy.life());
-            let record = match engine.or_miss(tier.backing.store.acquire(&request).await) {
+            let acquired = engine.acquire(tier, &request, timeout, patience).await;
+            let record = match engine.or_miss(acquired) {
                 Some(Acquired::Hit(record)) if Some(record.id()) != rejected => record,
                 Some(Acquired::Lead(lease)) => {
                     self.in_store = InStore::Asked(Some(lease));

@@ -133,6 +133,13 @@ impl Acquire {
         self.life
     }
 
+    pub(crate) fn without_waiting(self) -> Self {
+        Self {
+            waits: false,
+            ..self
+        }
+    }
+
     /// The key.
     pub fn key(&self) -> Digest {
         self.key
