@@ -67,6 +67,6 @@ impl Ask {
     pub fn may_share_a_load(&self) -> bool {
         let directives = &self.wants.directives;
         let insists = directives.no_cache || directives.max_age == Some(Duration::ZERO);
-        self.kind != Kind::Head && !self.wants.range && !insists
+        self.kind != Kind::Head && !self.wants.range && !insists && !directives.only_if_cached
     }
 }

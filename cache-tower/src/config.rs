@@ -23,6 +23,10 @@ pub(crate) struct Config {
     pub max_body: usize,
     pub max_variants: usize,
     pub max_key_len: usize,
+    pub store_private: bool,
+    pub store_timeout: Duration,
+    /// With a store: see [`crate::key::scope`].
+    pub scope: Option<[u8; 32]>,
     #[cfg(feature = "tonic")]
     pub grpc: crate::grpc::Methods,
 }
@@ -46,6 +50,9 @@ impl Default for Config {
             max_body: 8 << 20,
             max_variants: 32,
             max_key_len: 8 << 10,
+            store_private: false,
+            store_timeout: Duration::from_secs(2),
+            scope: None,
             #[cfg(feature = "tonic")]
             grpc: crate::grpc::Methods::default(),
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
+use cache_core::__engine::Terms;
 use http::header::{CONTENT_LENGTH, DATE, ETAG, LAST_MODIFIED};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
@@ -38,11 +39,16 @@ pub(crate) struct Stored {
     pub own_etag: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Variants {
     pub names: Vec<HeaderName>,
-    pub listed: Vec<Variant>,
-    /// How long this list is kept: until the last of its variants ends.
+    pub listed: Vec<Listed>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Listed {
+    pub variant: Variant,
+    /// What was left of its life when the list was stored.
     pub life: Duration,
 }
 
@@ -51,6 +57,16 @@ pub(crate) struct Variant {
     pub selector: Selector,
     /// Also selects it: see [`crate::rules::vary::offered_language`].
     pub language: Option<Selector>,
+}
+
+impl Variants {
+    /// The list as an entry, kept until the last of its variants ends. It is never fresh, so that
+    /// `mark_stale` does not shorten its life.
+    pub fn into_entry(self, terms: Terms) -> (Entry, Terms) {
+        let keep = self.listed.iter().map(|listed| listed.life).max();
+        let keep = keep.unwrap_or_default();
+        (Entry::Variants(Arc::new(self)), Terms { keep, ..terms })
+    }
 }
 
 impl Entry {

@@ -6,6 +6,7 @@ use cache_core::__engine::Query;
 use http::header::HOST;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
+use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
 use crate::config::Config;
@@ -13,6 +14,9 @@ use crate::reason::Reason;
 use crate::rules::url::{self, Target};
 use crate::rules::vary::Selector;
 use crate::tags;
+
+/// A store gets a tag for each prefix of a path.
+const MAX_SEGMENTS_IN_STORE: usize = 64;
 
 /// The key of one entry.
 #[derive(Clone, Hash, PartialEq, Eq)]
@@ -71,6 +75,19 @@ impl Key {
         ]
     }
 
+    /// A key with the same path and a URL that no request has.
+    pub fn sibling(&self) -> Self {
+        let [host, path, _] = self.url();
+        let mut primary = Primary(SmallVec::new());
+        for field in [host, path, Some("#")] {
+            primary.text(field);
+        }
+        Self {
+            primary: primary.as_bytes().into(),
+            variant: None,
+        }
+    }
+
     /// Reads back the first three fields.
     fn url(&self) -> [Option<&str>; 3] {
         let mut rest = &*self.primary;
@@ -121,6 +138,12 @@ impl Primary {
         if key.0.len() > config.max_key_len {
             return Err(Reason::KeyTooLong);
         }
+        if let Some(scope) = &config.scope {
+            if target.path.matches('/').count() > MAX_SEGMENTS_IN_STORE {
+                return Err(Reason::KeyTooLong);
+            }
+            key.field(Some(scope));
+        }
         Ok(key)
     }
 
@@ -148,6 +171,25 @@ impl Primary {
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }
+}
+
+/// A digest of the options that decide who shares an entry. Layers that differ in them, as two
+/// deployments may, must not read each other's entries from a store.
+pub(crate) fn scope(config: &Config) -> [u8; 32] {
+    let policy = &config.policy;
+    let mut options = Primary(SmallVec::new());
+    let modes = [policy.private, policy.rfc9111, config.partition.is_some()];
+    options.field(Some(&modes.map(u8::from)));
+    for names in [&config.key_headers, &policy.credential_headers] {
+        names
+            .iter()
+            .for_each(|name| options.text(Some(name.as_str())));
+        options.field(None);
+    }
+    for name in &config.query.ignored {
+        options.text(Some(name));
+    }
+    Sha256::digest(options.as_bytes()).into()
 }
 
 /// The URI as the client sent it, before `Router::nest` took its prefix off.

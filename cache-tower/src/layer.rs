@@ -4,12 +4,14 @@ use std::fmt;
 use std::sync::Arc;
 
 use cache_core::{Cache, Selection, Stats};
+use parking_lot::Mutex;
 use tower::Layer;
 
 use crate::body::Budget;
 use crate::builder::Builder;
 use crate::config::Config;
 use crate::entry::Entry;
+use crate::filing::Overdue;
 use crate::key::Key;
 use crate::passes::Passes;
 use crate::service::CacheService;
@@ -28,6 +30,9 @@ pub(crate) struct Shared {
     pub shelf: Shelf,
     pub passes: Passes,
     pub budget: Budget,
+    pub overdue: Overdue,
+    /// Puts writes in an order, where the response to one may be stored.
+    pub writing: Mutex<()>,
 }
 
 impl CacheLayer {
@@ -53,6 +58,8 @@ impl CacheLayer {
                 shelf,
                 passes,
                 budget,
+                overdue: Overdue::default(),
+                writing: Mutex::new(()),
             }),
         }
     }

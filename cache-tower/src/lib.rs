@@ -22,6 +22,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `axum` (default) | The whole path under `Router::nest`, so that mounts do not share entries |
+//! | `serde` (default) | `Builder::store` |
 //! | `tonic` | `Builder::grpc_method` |
 //! | `reqwest` | `CacheLayer::reqwest` |
 
@@ -31,6 +32,7 @@ mod builder;
 mod config;
 mod entry;
 mod exchange;
+mod filing;
 mod future;
 #[cfg(feature = "tonic")]
 mod grpc;
@@ -43,6 +45,8 @@ mod reply;
 mod reqwest;
 mod rules;
 mod service;
+#[cfg(feature = "serde")]
+mod shape;
 mod shelf;
 mod status;
 mod tags;

@@ -33,6 +33,7 @@ pub(crate) enum Reason {
     BufferFull,
     Incomplete,
     Invalidated,
+    StoreUnavailable,
     #[cfg(feature = "tonic")]
     GrpcStatus,
 }
@@ -67,6 +68,7 @@ impl Reason {
             Self::BufferFull => "buffer-full",
             Self::Incomplete => "incomplete",
             Self::Invalidated => "invalidated",
+            Self::StoreUnavailable => "store-unavailable",
             #[cfg(feature = "tonic")]
             Self::GrpcStatus => "grpc-status",
         }
@@ -76,7 +78,11 @@ impl Reason {
     pub fn is_lasting(self) -> bool {
         !matches!(
             self,
-            Self::Head | Self::Partial | Self::Incomplete | Self::Invalidated
+            Self::Head
+                | Self::Partial
+                | Self::Incomplete
+                | Self::Invalidated
+                | Self::StoreUnavailable
         )
     }
 

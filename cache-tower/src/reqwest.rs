@@ -101,7 +101,9 @@ impl Service<http::Request<Body>> for Transport {
             let reached = response.url().clone();
             let mut response = http::Response::from(response);
             if reached != asked {
-                response.extensions_mut().insert(Redirected);
+                response
+                    .extensions_mut()
+                    .insert(Redirected(reached.to_string()));
                 response.extensions_mut().insert(FinalUrl(reached));
             }
             Ok(response)

@@ -11,7 +11,7 @@ use cache_core::{Cache, Clock, Outcome};
 use http::{HeaderMap, HeaderName};
 use parking_lot::Mutex;
 
-use crate::entry::{Entry, Stored, Variant, Variants};
+use crate::entry::{Entry, Listed, Stored, Variants};
 use crate::key::{Key, KeyRef};
 use crate::reason::Reason;
 use crate::rules::directives::Directives;
@@ -61,6 +61,10 @@ impl Shelf {
         self.engine().clock()
     }
 
+    pub fn has_store(&self) -> bool {
+        self.engine().has_store()
+    }
+
     pub fn record(&self, outcome: Outcome) {
         self.engine().record(outcome);
     }
@@ -84,6 +88,7 @@ impl Shelf {
             let listed = variants
                 .listed
                 .iter()
+                .map(|listed| listed.variant)
                 .filter(|listed| listed.language == language);
             let mut held = listed.filter_map(|listed| peek(Some(listed.selector)));
             held.find(|held| held.standing.phase.is_fresh())
@@ -94,12 +99,12 @@ impl Shelf {
         }
     }
 
-    /// The list of variants with `variant` in it, unless it is full.
+    /// The list of variants with `new` in it, unless it is full.
     pub fn with_room(
         &self,
         key: &Key,
         names: &[HeaderName],
-        variant: Variant,
+        new: Listed,
         limit: usize,
     ) -> Result<Variants, Reason> {
         let peek = |variant| {
@@ -108,62 +113,61 @@ impl Shelf {
                 ..key.borrowed()
             })
         };
-        let mut variants = match peek(None) {
-            Some(Held {
-                value: Entry::Variants(old),
-                standing,
-            }) if old.names == names => Variants {
-                life: old.life.saturating_sub(standing.age),
-                ..Variants::clone(&old)
-            },
-            _ => Variants {
-                names: names.to_vec(),
-                listed: Vec::new(),
-                life: Duration::ZERO,
-            },
-        };
-        variants
-            .listed
-            .retain(|listed| listed.selector != variant.selector);
-        if variants.listed.len() >= limit {
-            variants
-                .listed
-                .retain(|listed| peek(Some(listed.selector)).is_some());
+        let mut listed = Vec::new();
+        if let Some(Held {
+            value: Entry::Variants(old),
+            standing,
+        }) = peek(None)
+            && old.names == names
+        {
+            let aged = old.listed.iter().map(|&Listed { variant, life }| Listed {
+                variant,
+                life: life.saturating_sub(standing.age),
+            });
+            listed.extend(
+                aged.filter(|old| {
+                    !old.life.is_zero() && old.variant.selector != new.variant.selector
+                }),
+            );
         }
-        if variants.listed.len() >= limit {
+        // A store may have what this process's memory does not.
+        if listed.len() >= limit && !self.has_store() {
+            listed.retain(|listed| peek(Some(listed.variant.selector)).is_some());
+        }
+        if listed.len() >= limit {
             return Err(Reason::TooManyVariants);
         }
-        variants.listed.push(variant);
-        Ok(variants)
+        listed.push(new);
+        let names = names.to_vec();
+        Ok(Variants { names, listed })
     }
 
-    /// Runs `store` and lists its `variant`, or does neither. The list is kept on `terms`, and is
-    /// never fresh, so that `mark_stale` does not shorten its life.
+    /// Runs `store` and lists its variant, or does neither. The list is kept on `terms`.
     pub fn list(
         &self,
         key: &Key,
-        (names, variant): (&[HeaderName], Variant),
+        (names, new): (&[HeaderName], Listed),
         limit: usize,
-        mut terms: Terms,
+        terms: Terms,
         store: impl FnOnce() -> bool,
     ) -> Result<(), Reason> {
         let _listing = self.listing.lock();
-        let mut variants = self.with_room(key, names, variant, limit)?;
+        let (list, terms) = self.with_room(key, names, new, limit)?.into_entry(terms);
         // Begun first, so that an invalidation which takes the variant takes the list too.
         let load = self.engine().begin(key.with_variant(None));
         store().then_some(()).ok_or(Reason::Invalidated)?;
-        terms.keep = terms.keep.max(variants.life);
-        variants.life = terms.keep;
-        load.store_uncounted(Entry::Variants(Arc::new(variants)), terms);
+        load.store_uncounted(list, terms);
         Ok(())
     }
 
-    /// Drops an entry that the origin has overruled.
-    pub fn discard(&self, key: &Key) {
+    /// Drops from memory an entry that the origin has overruled, and says whether there was one.
+    pub fn discard(&self, key: &Key) -> bool {
         // Invalidating also voids the key's other loads, which is a waste if there is no entry.
-        if self.engine().peek(&key.borrowed()).is_some() {
+        let present = self.engine().peek(&key.borrowed()).is_some();
+        if present {
             self.cache.invalidate_local(key);
         }
+        present
     }
 }
 
@@ -174,16 +178,17 @@ impl Found {
 }
 
 impl<'a> Hit<'a> {
-    /// The only way to a stored response, so that no path forgets whom it may be shown to.
     pub fn of(held: &'a Held<Entry>, audience: Audience) -> Option<Self> {
-        let Entry::Response(stored) = &held.value else {
+        Self::new(&held.value, &held.standing, audience)
+    }
+
+    /// The only way to a stored response, so that no path forgets whom it may be shown to.
+    pub fn new(entry: &'a Entry, standing: &'a Standing, audience: Audience) -> Option<Self> {
+        let Entry::Response(stored) = entry else {
             return None;
         };
         let entitled = audience != Audience::Credentialed || stored.reuse.public;
-        entitled.then_some(Self {
-            stored,
-            standing: &held.standing,
-        })
+        entitled.then_some(Self { stored, standing })
     }
 
     pub fn is_fresh(&self) -> bool {

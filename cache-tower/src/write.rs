@@ -1,29 +1,31 @@
 //! Unsafe requests, and what they invalidate (RFC 9111 section 4.4, RFC 9875 section 3).
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::header::{CONTENT_LOCATION, HOST, LOCATION};
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, Method, Request, StatusCode};
-use http_body::Body;
+use http::{HeaderMap, HeaderName, Method, Request, Response, StatusCode};
 use tower::ServiceExt;
 
 use crate::ask::{Ask, Kind};
 use crate::body::ResponseBody;
-use crate::exchange::Exchange;
+use crate::exchange::{Exchange, Redirected};
+use crate::filing::Filing;
 use crate::future::Answer;
 use crate::layer::Shared;
 use crate::reason::Reason;
 use crate::rules::storable;
 use crate::rules::structured::{self, CACHE_GROUP_INVALIDATION};
 use crate::rules::url::{self, QueryRules, Target};
-use crate::service::Origin;
+use crate::service::{Origin, Payload};
+use crate::shelf::Load;
 use crate::status::Status;
 use crate::{key, tags};
 
 /// Sends the request on. Its response is held back until what it changed has been dropped, so a
 /// client always reads its own write.
-pub(crate) async fn run<S: Origin<B, R>, B, R: Body>(
+pub(crate) async fn run<S: Origin<B, R>, B, R: Payload>(
     shared: Arc<Shared>,
     inner: S,
     head: Parts,
@@ -32,54 +34,105 @@ pub(crate) async fn run<S: Origin<B, R>, B, R: Body>(
     let uri = key::whole_uri(&head).clone();
     let host = head.headers.get(HOST).cloned();
     let target = key::target(&uri, host.as_ref());
-    // The load is only there to notice other invalidations while the request is out.
-    let post = (shared.config.policy.rfc9111 && head.method == Method::POST)
-        .then(|| Ask::admit(&shared.config, &head, Kind::Post).ok())
-        .flatten()
-        .map(|(ask, key)| Exchange::new(Arc::clone(&shared), ask, &key, &head.headers))
-        .map(|exchange| (exchange.begin(), shared.shelf.clock().now(), exchange));
+    let post = Post::begin(&shared, &head);
 
     let response = inner.oneshot(Request::from_parts(head, body)).await?;
+    let changed = changed(&shared.config.query, target, &response);
+    let post =
+        post.filter(|_| is_own_representation(target, response.status(), response.headers()));
     let status = Status::bypass(Reason::Method);
-    let post = post.filter(|(witness, ..)| {
-        is_own_representation(target, response.status(), response.headers())
-            && !witness.is_invalidated()
-    });
-    if response.status().is_success() || response.status().is_redirection() {
-        for tag in changed(&shared.config.query, target, response.headers()) {
-            if let Err(error) = shared.shelf.cache().tagged(tag).invalidate().await {
-                tracing::warn!(cache = shared.config.name, %error, "a write did not reach the store");
-            }
-        }
+    if shared.shelf.has_store() {
+        invalidate_everywhere(&shared, changed).await;
+    } else if let Some((post, load)) = invalidate_here(&shared, changed, post) {
+        let status = Status {
+            stored: None,
+            ..status
+        };
+        let arrival = post.exchange.arrival(post.sent);
+        let settled = post.exchange.accept(None, response, load, arrival, status);
+        return Ok(settled.deliver(&shared).await);
     }
-    let (response, status) = match post {
-        Some((_, sent, exchange)) => {
-            let status = Status {
-                stored: None,
-                ..status
-            };
-            exchange.accept(
-                None,
-                response,
-                exchange.begin(),
-                exchange.arrival(sent),
-                status,
-            )
-        }
-        None => (response.map(ResponseBody::passing), status),
-    };
-    Ok(status.stamp(&shared, response))
+    Ok(status.stamp(&shared, response.map(ResponseBody::passing)))
 }
 
-/// The tags of everything that a successful write to `target` has changed.
-fn changed(rules: &QueryRules, target: Target<'_>, response: &HeaderMap) -> Vec<String> {
+/// A POST whose response may be stored. Its own invalidation would void an ordinary load, so two
+/// loads that store nothing watch for everybody else's.
+struct Post {
+    exchange: Exchange,
+    sent: Duration,
+    /// Notices other writes to the URL, up to this one's.
+    of_url: Load,
+    /// Notices everything else, throughout.
+    of_path: Load,
+}
+
+impl Post {
+    fn begin(shared: &Arc<Shared>, head: &Parts) -> Option<Self> {
+        // Through a store, this write's invalidation cannot be told from another process's.
+        if !shared.config.policy.rfc9111 || head.method != Method::POST || shared.shelf.has_store()
+        {
+            return None;
+        }
+        let (ask, key) = Ask::admit(&shared.config, head, Kind::Post).ok()?;
+        let exchange = Exchange::new(Arc::clone(shared), ask, &key, &head.headers);
+        let of_url = exchange.begin();
+        Some(Self {
+            of_path: shared.shelf.engine().begin(of_url.key().sibling()),
+            of_url,
+            sent: shared.shelf.clock().now(),
+            exchange,
+        })
+    }
+}
+
+/// Also gives the load for the response to `post`, unless another write has overtaken it.
+fn invalidate_here(shared: &Shared, tags: Vec<String>, post: Option<Post>) -> Option<(Post, Load)> {
+    let _in_turn = shared.config.policy.rfc9111.then(|| shared.writing.lock());
+    let post = post.filter(|post| !post.of_url.is_invalidated());
+    for tag in tags {
+        shared.shelf.cache().tagged(tag).invalidate_local();
+    }
+    let post = post?;
+    let load = post.of_path.fork(post.of_url.key().clone());
+    Some((post, load))
+}
+
+async fn invalidate_everywhere(shared: &Arc<Shared>, tags: Vec<String>) {
+    // All are begun before any is awaited, so that a client that leaves now cancels none.
+    let filings = Vec::from_iter(tags.into_iter().map(|tag| {
+        let selection = shared.shelf.cache().tagged(tag);
+        Filing::spawn(shared, async move {
+            let reached = selection.invalidate().await;
+            reached.map_err(|_| Reason::StoreUnavailable)
+        })
+    }));
+    for filing in filings {
+        if filing.wait().await.is_err() {
+            let cache = &shared.config.name;
+            tracing::warn!(cache, "a write has not reached the store");
+        }
+    }
+}
+
+/// The tags of everything that a write to `target` has changed.
+fn changed<R>(rules: &QueryRules, target: Target<'_>, response: &Response<R>) -> Vec<String> {
+    // A client that follows a redirect hides the write's own status and `Location`.
+    let followed = response.extensions().get::<Redirected>();
+    let (status, response) = (response.status(), response.headers());
+    if !status.is_success() && !status.is_redirection() && followed.is_none() {
+        return Vec::new();
+    }
     let host = url::host(target.scheme, target.authority);
     let tag =
         |path: &str, query: Option<&str>| tags::url(&host, path, rules.canonical(query).as_deref());
     let mut changed = vec![tag(target.path, target.query)];
-    for name in [LOCATION, CONTENT_LOCATION] {
-        let located = locate(target, response, name);
-        changed.extend(located.map(|(path, query)| tag(&path, query.as_deref())));
+    let located = [
+        locate(target, response, LOCATION),
+        locate(target, response, CONTENT_LOCATION),
+        followed.and_then(|Redirected(url)| target.resolve(url)),
+    ];
+    for (path, query) in located.into_iter().flatten() {
+        changed.push(tag(&path, query.as_deref()));
     }
     match structured::groups(response, CACHE_GROUP_INVALIDATION) {
         Some(groups) => changed.extend(groups.iter().map(|group| tags::group(&host, group))),

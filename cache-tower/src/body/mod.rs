@@ -2,18 +2,24 @@
 
 mod ahead;
 mod recorder;
+mod relay;
 
 use std::fmt;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
 use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
 use pin_project_lite::pin_project;
 
 pub(crate) use self::ahead::ReadAhead;
 pub(crate) use self::recorder::{Budget, Recorder};
+use self::relay::Relay;
+use crate::service::Payload;
+
+type Polled<E> = Option<Result<Frame<Bytes>, E>>;
 
 pin_project! {
     /// The body of a response from a [`CacheService`](crate::CacheService).
@@ -28,7 +34,8 @@ pin_project! {
     enum Source<B: Body> {
         Whole { data: Bytes, trailers: Option<Box<HeaderMap>> },
         Passing { #[pin] body: B },
-        Recording { body: Box<ReadAhead<B>>, recorder: Box<Recorder> },
+        Recording { body: Box<ReadAhead<B>>, recorder: Option<Box<Recorder>> },
+        Relayed { relay: Box<Relay<B>> },
     }
 }
 
@@ -46,8 +53,8 @@ impl<B: Body> ResponseBody<B> {
         }
     }
 
-    pub(crate) fn recording(body: Box<ReadAhead<B>>, recorder: Recorder) -> Self {
-        let recorder = Box::new(recorder);
+    pub(crate) fn recording(body: Box<ReadAhead<B>>, recorder: Option<Recorder>) -> Self {
+        let recorder = recorder.map(Box::new);
         Self {
             source: Source::Recording { body, recorder },
         }
@@ -55,7 +62,27 @@ impl<B: Body> ResponseBody<B> {
 
     /// Whether reading on may still store the response.
     pub(crate) fn is_recording(&self) -> bool {
-        matches!(&self.source, Source::Recording { recorder, .. } if recorder.is_active())
+        match &self.source {
+            Source::Recording { recorder, .. } => recorder.is_some(),
+            Source::Relayed { relay } => relay.is_recording(),
+            Source::Whole { .. } | Source::Passing { .. } => false,
+        }
+    }
+
+    pub(crate) fn relayed(body: Box<ReadAhead<B>>, recorder: Recorder) -> Self
+    where
+        B: Payload,
+    {
+        let relay = Box::new(Relay::spawn(body, recorder));
+        Self {
+            source: Source::Relayed { relay },
+        }
+    }
+
+    /// Reads a body that no client wants, for as long as that may store it.
+    pub(crate) async fn record_unread(self) {
+        let mut body = pin!(self);
+        while body.is_recording() && body.frame().await.is_some() {}
     }
 }
 
@@ -78,14 +105,15 @@ impl<B: Body> Body for ResponseBody<B> {
             SourceProjection::Passing { body } => body.poll_frame(cx).map_ok(into_bytes),
             SourceProjection::Recording { body, recorder } => {
                 let frame = ready!(Pin::new(&mut **body).poll_frame(cx));
-                match &frame {
-                    // A server does not poll a body that says it has ended.
-                    Some(Ok(frame)) => recorder.record(frame, body.is_end_stream()),
-                    Some(Err(_)) => recorder.fail(),
-                    None => recorder.finish(None),
+                if let Some(active) = recorder
+                    && let Some(filing) = active.record(&frame, body.is_end_stream())
+                {
+                    active.report(&filing);
+                    *recorder = None;
                 }
                 Poll::Ready(frame)
             }
+            SourceProjection::Relayed { relay } => relay.poll_frame(cx),
         }
     }
 
@@ -94,6 +122,7 @@ impl<B: Body> Body for ResponseBody<B> {
             Source::Whole { data, trailers } => data.is_empty() && trailers.is_none(),
             Source::Passing { body } => body.is_end_stream(),
             Source::Recording { body, .. } => body.is_end_stream(),
+            Source::Relayed { .. } => false,
         }
     }
 
@@ -107,6 +136,7 @@ impl<B: Body> Body for ResponseBody<B> {
             Source::Whole { .. } => SizeHint::new(),
             Source::Passing { body } => body.size_hint(),
             Source::Recording { body, .. } => body.size_hint(),
+            Source::Relayed { relay } => relay.size_hint(),
         }
     }
 }

@@ -1,13 +1,15 @@
 //! Copying a body as it streams past, within the limits.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use bytes::Bytes;
 use http::HeaderMap;
-use http_body::Frame;
 
+use super::Polled;
 use crate::exchange::Candidate;
+use crate::filing::Filing;
+use crate::layer::Shared;
 use crate::reason::Reason;
 
 /// The bytes that all unfinished copies may still allocate.
@@ -33,7 +35,9 @@ impl Budget {
     }
 }
 
+/// Each method that ends the recording returns what became of the response.
 pub(crate) struct Recorder {
+    shared: Arc<Shared>,
     /// `None` once the response has been stored or given up.
     candidate: Option<Candidate>,
     data: Vec<u8>,
@@ -42,35 +46,51 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(candidate: Option<Candidate>) -> Self {
+    pub fn new(candidate: Candidate) -> Self {
         Self {
-            candidate,
+            shared: Arc::clone(candidate.shared()),
+            candidate: Some(candidate),
             data: Vec::new(),
             reserved: 0,
         }
     }
 
-    pub fn is_active(&self) -> bool {
-        self.candidate.is_some()
-    }
-
-    pub fn record(&mut self, frame: &Frame<Bytes>, is_last: bool) {
+    /// Takes what a body has yielded. `is_last` because a server does not poll a body that says it
+    /// has ended.
+    pub fn record<E>(&mut self, polled: &Polled<E>, is_last: bool) -> Option<Filing> {
+        let frame = match polled {
+            Some(Ok(frame)) => frame,
+            Some(Err(_)) => {
+                self.candidate.take()?.fail();
+                return Some(Reason::Incomplete.into());
+            }
+            None => return self.finish(None),
+        };
         match frame.data_ref().map(|data| self.append(data)) {
-            Some(Err(reason)) => self.end(|candidate, _| Err(candidate.refuse(reason))),
-            Some(Ok(())) if !is_last => {}
+            Some(Err(reason)) => {
+                self.data = Vec::new();
+                Some(self.candidate.take()?.refuse(reason))
+            }
+            Some(Ok(())) if !is_last => None,
             _ => self.finish(frame.trailers_ref()),
         }
     }
 
-    pub fn finish(&mut self, trailers: Option<&HeaderMap>) {
-        self.end(|candidate, data| candidate.store(data, trailers).1);
+    pub fn finish(&mut self, trailers: Option<&HeaderMap>) -> Option<Filing> {
+        let data = std::mem::take(&mut self.data);
+        Some(self.candidate.take()?.store(data, trailers).1)
     }
 
-    pub fn fail(&mut self) {
-        self.end(|candidate, _| {
-            candidate.fail();
-            Err(Reason::Incomplete)
-        });
+    /// Whether a reader that goes by `Content-Length` would stop here.
+    pub fn has_all_bytes(&self) -> bool {
+        (self.candidate.as_ref()).is_some_and(|candidate| candidate.ends_after(self.data.len()))
+    }
+
+    /// The headers have gone, so the log is the only place for a reason.
+    pub fn report(&self, filing: &Filing) {
+        if let Filing::Done(Err(reason)) = filing {
+            reason.log(&self.shared.config.name);
+        }
     }
 
     fn append(&mut self, data: &[u8]) -> Result<(), Reason> {
@@ -82,7 +102,7 @@ impl Recorder {
             return Err(Reason::TooLarge);
         }
         if needed > self.reserved {
-            let budget = &candidate.shared().budget;
+            let budget = &self.shared.budget;
             let doubled = self.reserved.saturating_mul(2).clamp(needed, limit);
             let mut sizes = [doubled, needed].into_iter();
             let granted = sizes.find(|size| budget.take(size - self.reserved));
@@ -92,27 +112,18 @@ impl Recorder {
         self.data.extend_from_slice(data);
         Ok(())
     }
-
-    fn end(&mut self, how: impl FnOnce(Candidate, Vec<u8>) -> Result<(), Reason>) {
-        let Some(candidate) = self.candidate.take() else {
-            return;
-        };
-        let shared = candidate.shared().clone();
-        shared.budget.give_back(self.reserved);
-        // The headers have gone, so the log is the only place for the reason.
-        if let Err(reason) = how(candidate, std::mem::take(&mut self.data)) {
-            reason.log(&shared.config.name);
-        }
-    }
 }
 
 impl Drop for Recorder {
     fn drop(&mut self) {
         // An HTTP/1.1 server drops a body as soon as it has sent `Content-Length` bytes of it.
-        match &self.candidate {
-            Some(candidate) if candidate.ends_after(self.data.len()) => self.finish(None),
+        let filing = if self.has_all_bytes() {
+            self.finish(None)
+        } else {
             // The client has gone. Dropping the load lets a waiter take over.
-            _ => self.end(|_, _| Err(Reason::Incomplete)),
-        }
+            self.candidate.take().map(|_| Reason::Incomplete.into())
+        };
+        filing.inspect(|filing| self.report(filing));
+        self.shared.budget.give_back(self.reserved);
     }
 }

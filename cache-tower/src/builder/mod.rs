@@ -1,6 +1,8 @@
 //! Configuring a layer: its mode, lifetimes and limits. The options for keys are in `keys`.
 
 mod keys;
+#[cfg(feature = "serde")]
+mod store;
 
 use std::fmt;
 use std::time::Duration;
@@ -9,11 +11,13 @@ use cache_core::{Cache, Clock, ConfigError};
 
 use crate::config::Config;
 use crate::entry::Entry;
-use crate::key::Key;
+use crate::key::{self, Key};
 use crate::layer::CacheLayer;
 use crate::rules::fields;
 
 const DEFAULT_MAX_BUFFERED: usize = 32 << 20;
+/// A store needs an end to every life, and headers may give none.
+const DEFAULT_RETENTION_IN_STORE: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Builds a [`CacheLayer`].
 #[must_use]
@@ -21,6 +25,9 @@ pub struct Builder {
     pub(crate) config: Config,
     cache: cache_core::CacheBuilder<Key, Entry>,
     max_buffered: Option<usize>,
+    max_retention: Option<Duration>,
+    has_name: bool,
+    has_store: bool,
     /// The first mistake, reported by `try_build`.
     error: Option<ConfigError>,
 }
@@ -31,13 +38,17 @@ impl Builder {
             config: Config::default(),
             cache: Cache::builder(),
             max_buffered: None,
+            max_retention: None,
+            has_name: false,
+            has_store: false,
             error: None,
         }
     }
 
-    /// Names the layer in `Cache-Status`, stats and logs. The default is `cache-tower`.
+    /// Names the layer in `Cache-Status`, stats, logs and its store. The default is `cache-tower`.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.config.name = name.into();
+        self.has_name = true;
         let name = self.config.name.as_bytes();
         let is_token = name.first().is_some_and(u8::is_ascii_alphabetic) && fields::is_token(name);
         self.require(
@@ -100,9 +111,9 @@ impl Builder {
     }
 
     /// Drops a body this long after it was fetched, whatever its headers say and however often it
-    /// was revalidated.
+    /// was revalidated. The default is no limit, or 24 hours with a store.
     pub fn max_retention(mut self, time: Duration) -> Self {
-        self.cache = self.cache.max_retention(time);
+        self.max_retention = Some(time);
         self
     }
 
@@ -178,15 +189,25 @@ impl Builder {
     pub fn try_build(self) -> Result<CacheLayer, ConfigError> {
         let Self {
             mut config,
-            cache,
+            mut cache,
             max_buffered,
+            max_retention,
+            has_name,
+            has_store,
             error,
         } = self;
         error.map_or(Ok(()), Err)?;
         config.max_body = config.max_body.min(config.max_bytes);
         let max_buffered = max_buffered.unwrap_or(DEFAULT_MAX_BUFFERED.max(config.max_body));
+        if let Some(time) = max_retention.or(has_store.then_some(DEFAULT_RETENTION_IN_STORE)) {
+            cache = cache.max_retention(time);
+        }
+        // The engine refuses a store without a name, and the default one would be everybody's.
+        if has_name || !has_store {
+            cache = cache.name(&config.name);
+        }
+        config.scope = has_store.then(|| key::scope(&config));
         let cache = cache
-            .name(&config.name)
             .weigher(config.max_bytes as u64, |key: &Key, entry: &Entry| {
                 entry.weight(key)
             })

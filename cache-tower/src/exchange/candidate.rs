@@ -1,4 +1,4 @@
-//! A response on its way into the cache. Every store ends here.
+//! A response on its way into the cache. Every response that is stored comes through here.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,19 +8,18 @@ use http::HeaderMap;
 use http::header::TRAILER;
 
 use super::claimed::Claimed;
+use super::placement::Placement;
 use crate::ask::Kind;
-use crate::entry::{Entry, Stored, Variant};
+use crate::entry::{Entry, Listed, Stored, Variant};
+use crate::filing::Filing;
 use crate::layer::Shared;
 use crate::reason::Reason;
 use crate::rules::storable::Verdict;
 use crate::rules::{fields, update};
-use crate::shelf::Load;
 use crate::tags::{self, Tags};
 
 /// Each 304 can add fields to an entry, and a `HeaderMap` panics when it is full.
 const MAX_FIELDS: usize = 1024;
-
-type Put = fn(Load, Entry, Terms) -> bool;
 
 /// A response whose headers allow it to be stored.
 pub(crate) struct Candidate {
@@ -75,12 +74,18 @@ impl Candidate {
         self.claimed.load.release_after(delay);
     }
 
-    pub fn has_life(&self) -> bool {
-        self.age() < self.verdict.life()
+    /// Why it cannot be stored, whatever its body.
+    pub fn obstacle(&self) -> Option<Reason> {
+        if self.age() >= self.verdict.life() {
+            return Some(Reason::Expired);
+        }
+        (!self.claimed.load.can_keep()).then_some(Reason::StoreUnavailable)
     }
 
-    pub fn refuse(self, reason: Reason) -> Reason {
-        self.claimed.refuse(reason, true)
+    pub fn refuse(self, reason: Reason) -> Filing {
+        // Without the lease, the entry is for another load to replace.
+        self.claimed
+            .refuse(reason, reason != Reason::StoreUnavailable)
     }
 
     /// The body has failed. Waiters get a stale response if they may, or else retry in waves.
@@ -89,11 +94,7 @@ impl Candidate {
     }
 
     /// Stores the response with the body that has just ended. It is returned either way.
-    pub fn store(
-        mut self,
-        data: Vec<u8>,
-        trailers: Option<&HeaderMap>,
-    ) -> (Arc<Stored>, Result<(), Reason>) {
+    pub fn store(mut self, data: Vec<u8>, trailers: Option<&HeaderMap>) -> (Arc<Stored>, Filing) {
         let complete = self.check_end(data.len(), trailers);
         self.stored
             .set_body(data.into_boxed_slice().into(), trailers.map(update::copy));
@@ -101,17 +102,14 @@ impl Candidate {
             self.stored.ensure_etag();
         }
         match complete {
-            Ok(()) => self.commit(Load::store),
-            Err(reason) => (
-                Arc::new(self.stored),
-                Err(self.claimed.refuse(reason, false)),
-            ),
+            Ok(()) => self.commit(false),
+            Err(reason) => (Arc::new(self.stored), self.claimed.refuse(reason, false)),
         }
     }
 
     /// Stores a response whose body is the previous entry's.
-    pub(super) fn renew(self) -> Result<(), Reason> {
-        self.commit(Load::renew).1
+    pub(super) fn renew(self) -> Filing {
+        self.commit(true).1
     }
 
     fn check_end(&mut self, length: usize, trailers: Option<&HeaderMap>) -> Result<(), Reason> {
@@ -121,58 +119,39 @@ impl Candidate {
         }
         let policy = &self.claimed.shared.config.policy;
         if let Some(trailers) = trailers {
-            crate::rules::storable::check_trailers(policy, &self.verdict, trailers)?;
+            crate::rules::storable::check_trailers(policy, &mut self.verdict, trailers)?;
         }
         #[cfg(feature = "tonic")]
         if let Kind::Grpc(_) = self.kind {
-            crate::rules::grpc::conclude(policy, &mut self.verdict, trailers.unwrap_or(headers))?;
+            crate::rules::grpc::conclude(policy, &mut self.verdict, headers, trailers)?;
         }
         Ok(())
     }
 
-    fn commit(mut self, put: Put) -> (Arc<Stored>, Result<(), Reason>) {
-        let (terms, has_life) = (self.terms(), self.has_life());
+    fn commit(mut self, renewed: bool) -> (Arc<Stored>, Filing) {
+        let (terms, obstacle) = (self.terms(), self.obstacle());
         self.stored.reuse = self.verdict.reuse;
         let (stored, claimed) = (Arc::new(self.stored), self.claimed);
         let entry = Entry::Response(Arc::clone(&stored));
-        let variant = self.variant.map(|variant| variant.selector);
-        let key = claimed.load.key().with_variant(variant);
-        let config = &claimed.shared.config;
-        if !has_life {
-            return (stored, Err(claimed.refuse(Reason::Expired, true)));
-        } else if entry.weight(&key) > config.max_bytes || stored.headers.len() > MAX_FIELDS {
-            return (stored, Err(claimed.refuse(Reason::TooLarge, true)));
-        } else if self.verdict.is_reusable() {
-            claimed.shared.passes.forget(claimed.fingerprint);
+        let selector = self.variant.map(|variant| variant.selector);
+        let key = claimed.load.key().with_variant(selector);
+        let too_large = entry.weight(&key) > claimed.shared.config.max_bytes
+            || stored.headers.len() > MAX_FIELDS;
+        if let Some(reason) = obstacle.or(too_large.then_some(Reason::TooLarge)) {
+            let overruled = reason != Reason::StoreUnavailable;
+            return (stored, claimed.refuse(reason, overruled));
         }
-
-        let (shelf, mut load) = (&claimed.shared.shelf, claimed.load);
-        // `Vary` may put the response under another key than the one that was looked up.
-        let moved = (*load.key() != key).then(|| load.fork(key.clone()));
-        let looked_up = moved.map(|fork| std::mem::replace(&mut load, fork));
-        let listing = Terms {
-            keep: self.verdict.life().saturating_sub(terms.age),
-            // The list's key names the user, so it has to be erased with the user's responses.
-            tags: if terms.memory_only {
-                terms.tags.clone()
-            } else {
-                __engine::Tags::NONE
-            },
-            memory_only: terms.memory_only,
-            ..Terms::default()
+        let life = self.verdict.life().saturating_sub(terms.age);
+        let placement = Placement {
+            key,
+            entry,
+            terms,
+            renewed,
+            reusable: self.verdict.is_reusable(),
+            personal: self.verdict.reuse.private,
+            listing: (self.variant).map(|variant| (self.verdict.vary, Listed { variant, life })),
         };
-        let store = || put(load, entry, terms);
-        let result = match self.variant {
-            Some(variant) => {
-                let variant = (&*self.verdict.vary, variant);
-                shelf.list(&key, variant, config.max_variants, listing, store)
-            }
-            None => store().then_some(()).ok_or(Reason::Invalidated),
-        };
-        if let Some(looked_up) = looked_up.filter(|load| load.key().variant.is_some()) {
-            shelf.discard(looked_up.key());
-        }
-        (stored, result)
+        (stored, placement.file(claimed))
     }
 
     /// A slow body does not lengthen the lifetime that the headers gave.
@@ -192,7 +171,7 @@ impl Candidate {
             stale_while_revalidate: verdict.reuse.stale_while_revalidate,
             stale_if_error: verdict.reuse.stale_if_error,
             keep: verdict.keep,
-            memory_only: verdict.reuse.private,
+            memory_only: verdict.marked_private && !self.shared().config.store_private,
             tags: __engine::Tags::new(attached.map(str::to_owned).chain(groups)),
         }
     }

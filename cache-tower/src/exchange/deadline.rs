@@ -3,31 +3,47 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::task::Poll;
+use std::time::Duration;
 
 use cache_core::__engine::Woken;
 use http::HeaderMap;
 
 use super::Exchange;
 use crate::entry::Entry;
-use crate::rules::grpc;
+use crate::rules::grpc_timeout;
 use crate::shelf::Waiter;
 
 impl Exchange {
-    /// Waits for another's load, and takes the time out of the request's `grpc-timeout`. When none
-    /// is left the call goes on, to fail as it would have without a cache.
+    /// Waits for another's load. When the call has no time left it goes on, to fail as it would
+    /// have without a cache.
     pub(super) async fn wait(&self, waiter: &Waiter, request: &mut HeaderMap) -> Woken<Entry> {
-        let Some(timeout) = grpc::timeout(request).filter(|_| !self.ask.kind.is_read()) else {
+        let Some(deadline) = self.deadline(request) else {
             return waiter.wait().await;
         };
-        let clock = self.shared.shelf.clock();
-        let deadline = clock.now().saturating_add(timeout);
-        let (mut woken, mut timer) = (pin!(waiter.wait()), clock.sleep_until(deadline));
+        let mut timer = self.shared.shelf.clock().sleep_until(deadline);
+        let mut woken = pin!(waiter.wait());
         let woken = poll_fn(|cx| match woken.as_mut().poll(cx) {
             Poll::Pending => timer.as_mut().poll(cx).map(|()| Woken::Released),
             ready => ready,
         });
         let woken = woken.await;
-        grpc::set_timeout(request, deadline.saturating_sub(clock.now()));
+        self.pass_on(Some(deadline), request);
         woken
+    }
+
+    pub(super) fn deadline(&self, request: &HeaderMap) -> Option<Duration> {
+        let timeout = (!self.ask.kind.is_read()).then(|| grpc_timeout::get(request))??;
+        Some(self.shared.shelf.clock().now().saturating_add(timeout))
+    }
+
+    pub(super) fn time_until(&self, deadline: Duration) -> Duration {
+        deadline.saturating_sub(self.shared.shelf.clock().now())
+    }
+
+    /// Takes the time spent waiting out of the request's `grpc-timeout`.
+    pub(super) fn pass_on(&self, deadline: Option<Duration>, request: &mut HeaderMap) {
+        if let Some(deadline) = deadline {
+            grpc_timeout::set(request, self.time_until(deadline));
+        }
     }
 }

@@ -1,39 +1,38 @@
 //! Calling the inner service, and standing in for it when it fails.
 
-use std::pin::pin;
 use std::time::{Duration, SystemTime};
 
 use cache_core::Outcome;
-use http::header::{IF_RANGE, RANGE};
+use http::header::{ETAG, IF_RANGE, LAST_MODIFIED, RANGE};
 use http::{Request, Response, StatusCode};
 use http_body::Body;
-use http_body_util::BodyExt;
 use tokio::runtime::Handle;
 use tower::ServiceExt;
 use tracing::Instrument;
 
-use super::Exchange;
+use super::{Exchange, Settled};
 use crate::ask::Ask;
 use crate::body::ResponseBody;
 use crate::reply;
 use crate::rules::freshness::Arrival;
 use crate::rules::request::Wants;
-use crate::rules::{conditional, storable};
+use crate::rules::{conditional, fields, storable, update};
 use crate::service::{Origin, Payload};
 use crate::shelf::{Hit, Load};
 use crate::status::{Forward, Status};
 
-/// A response, and what its `Cache-Status` will say.
-pub(super) type Settled<R> = (Response<ResponseBody<R>>, Status);
-
 impl Exchange {
-    pub(super) async fn forward<S: Origin<B, R>, B, R: Body>(
+    pub(super) async fn forward<S: Origin<B, R>, B, R: Payload>(
         &self,
         inner: S,
         mut request: Request<B>,
         mut load: Load,
         why: Forward,
     ) -> Result<Settled<R>, S::Error> {
+        if !load.can_keep() {
+            // There will be nothing for the waiters to find.
+            load.release();
+        }
         let policy = &self.shared.config.policy;
         let previous = load.previous();
         let previous = previous
@@ -69,23 +68,36 @@ impl Exchange {
             let stand_in = self.stand_in(Duration::ZERO, status);
             if stand_in.is_some() || self.background {
                 load.fail(true);
-                return Ok(
-                    stand_in.unwrap_or_else(|| (response.map(ResponseBody::passing), status))
-                );
+                let passed = || Settled::new(response.map(ResponseBody::passing), status);
+                return Ok(stand_in.unwrap_or_else(passed));
             }
         }
-        Ok(match validated {
-            Some(hit) if response.status() == StatusCode::NOT_MODIFIED => {
-                self.renew(hit.stored, response.into_parts().0, load, arrival, status)
-            }
-            _ => self.accept(
-                previous.map(|hit| hit.stored),
-                response,
-                load,
-                arrival,
-                status,
-            ),
-        })
+        if let Some(hit) = validated.filter(|_| response.status() == StatusCode::NOT_MODIFIED) {
+            return Ok(self.renew(hit.stored, response.into_parts().0, load, arrival, status));
+        }
+        let previous = previous.map(|hit| hit.stored);
+        let mut settled = self.accept(previous, response, load, arrival, status);
+        if validated.is_some() && self.ask.wants.conditional {
+            self.apply_conditions(&mut settled.response);
+        }
+        Ok(settled)
+    }
+
+    /// The origin saw our validators in place of the client's, which may match its answer.
+    fn apply_conditions<R: Payload>(&self, response: &mut Response<ResponseBody<R>>) {
+        let headers = response.headers();
+        let (etag, modified) = (headers.get(ETAG), fields::date(headers, LAST_MODIFIED));
+        if response.status() != StatusCode::OK
+            || !conditional::is_not_modified(&self.headers, etag, modified)
+        {
+            return;
+        }
+        *response.status_mut() = StatusCode::NOT_MODIFIED;
+        update::strip_for_not_modified(response.headers_mut());
+        let body = std::mem::take(response.body_mut());
+        if let Some(runtime) = Handle::try_current().ok().filter(|_| body.is_recording()) {
+            runtime.spawn(body.record_unread().in_current_span());
+        }
     }
 
     /// Sends the request on in a task of its own, as a plain request for the whole response.
@@ -115,18 +127,18 @@ impl Exchange {
             background: true,
         };
         let refresh = async move {
-            let Some((response, status)) = exchange
-                .forward(inner, request, load, Forward::Stale)
-                .await
-                .ok()
-            else {
-                return;
-            };
-            if let Some(Err(reason)) = status.stored {
+            let load = (exchange.consult_to_refresh(load, request.headers_mut())).await?;
+            let settled = exchange.forward(inner, request, load, Forward::Stale);
+            let Settled {
+                response, filing, ..
+            } = settled.await.ok()?;
+            if let Some(filing) = filing
+                && let Err(reason) = filing.wait().await
+            {
                 reason.log(&exchange.shared.config.name);
             }
-            let mut body = pin!(response.into_body());
-            while body.is_recording() && body.frame().await.is_some() {}
+            response.into_body().record_unread().await;
+            Some(())
         };
         runtime.spawn(refresh.in_current_span());
     }
@@ -158,7 +170,7 @@ impl Exchange {
                 let response =
                     reply::from_store(hit.stored, hit.standing.age, &self.ask, &self.headers);
                 status.outcome = Outcome::StaleOnError;
-                (response, status.freshness(hit.freshness()))
+                Settled::new(response, status.freshness(hit.freshness()))
             })
     }
 }

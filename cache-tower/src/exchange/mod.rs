@@ -7,22 +7,24 @@
 
 mod candidate;
 mod claimed;
-#[cfg(feature = "tonic")]
+mod consult;
 mod deadline;
 mod forward;
+mod placement;
 mod settle;
+mod settled;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use cache_core::__engine::{Claim, Phase, Woken};
+use cache_core::__engine::{Claim, Consulted, Phase, Woken};
 use cache_core::Outcome;
 use http::{HeaderMap, Request, Response, StatusCode};
 use http_body::Body;
 
 pub(crate) use self::candidate::Candidate;
-#[cfg(feature = "reqwest")]
 pub(crate) use self::settle::Redirected;
+pub(crate) use self::settled::Settled;
 use crate::ask::{Ask, Kind};
 use crate::body::ResponseBody;
 use crate::entry::Entry;
@@ -40,6 +42,9 @@ use crate::status::{Forward, Status};
 /// A request that has been woken this often without an answer stops waiting. A URL that is
 /// invalidated all the time would otherwise serve its requests one by one.
 const PATIENCE: u32 = 6;
+
+/// How often a request reads a list of variants from the store. Memory may refuse to keep it.
+const LISTS: u32 = 3;
 
 pub(crate) struct Exchange {
     shared: Arc<Shared>,
@@ -76,10 +81,14 @@ impl Exchange {
         let directives = self.ask.wants.directives;
         let mut waiting = None;
         let mut patience = PATIENCE * u32::from(self.ask.may_share_a_load());
+        let mut lists = LISTS;
+        // A load that has brought an old entry from the store, which may yet be good enough.
+        let mut restored: Option<Load> = None;
         let (load, why) = loop {
             let found = self.find();
             self.key.variant = found.variant;
             let why = self.why_forward(&found);
+            let begun = restored.take().filter(|load| *load.key() == self.key);
             match found.hit(self.ask.audience) {
                 Some(hit) if hit.is_fresh() && hit.satisfies(&directives) => {
                     let status = match &waiting {
@@ -89,7 +98,7 @@ impl Exchange {
                     return Ok(self.serve(hit, status));
                 }
                 Some(hit) if hit.satisfies(&directives) => {
-                    if let Some(load) = self.claim_refresh(&found, hit) {
+                    if let Some(load) = self.claim_refresh(&found, hit, begun) {
                         let Ok(runtime) = tokio::runtime::Handle::try_current() else {
                             break (load, why);
                         };
@@ -103,19 +112,31 @@ impl Exchange {
                 {
                     return Ok(self.serve(hit, Status::new(Outcome::StaleOnError, None)));
                 }
-                _ if directives.only_if_cached => return Ok(self.not_cached(why)),
                 _ => {}
             }
 
-            let now = self.shared.shelf.clock().now();
-            if patience == 0 || self.shared.passes.contains(self.fingerprint(), now) {
-                break (self.begin(), why);
-            }
-            match self.claim(&found) {
+            let claim = match begun {
+                Some(load) => Claim::Lead(load),
+                None if patience == 0 || self.passes() => Claim::Lead(self.begin()),
+                None => self.claim(&found),
+            };
+            drop(found);
+            match claim {
                 Claim::Found(_) => {}
-                Claim::Lead(load) => break (load, why),
+                Claim::Lead(load) if !self.must_consult(&load) => break (load, why),
+                Claim::Lead(load) => {
+                    match Box::pin(self.consult(load, lists > 0, request.headers_mut())).await {
+                        Consulted::Found(held) => match Hit::of(&held, self.ask.audience) {
+                            Some(hit) => {
+                                return Ok(self.serve(hit, Status::new(Outcome::StoreHit, None)));
+                            }
+                            None => lists -= 1,
+                        },
+                        Consulted::Restored(load) => restored = Some(load),
+                        Consulted::Lead(load) => break (load, why),
+                    }
+                }
                 Claim::Wait(waiter) => {
-                    drop(found);
                     let (waiter, _) = waiting.insert((waiter, why));
                     patience = match self.wait(waiter, request.headers_mut()).await {
                         Woken::Released => 0,
@@ -125,8 +146,11 @@ impl Exchange {
             }
         };
         drop(waiting);
-        let (response, status) = self.forward(inner, request, load, why).await?;
-        Ok(status.stamp(&self.shared, response))
+        if directives.only_if_cached {
+            return Ok(self.not_cached(why));
+        }
+        let settled = self.forward(inner, request, load, why).await?;
+        Ok(settled.deliver(&self.shared).await)
     }
 
     /// Begins a load that others do not wait for.
@@ -134,15 +158,16 @@ impl Exchange {
         self.shared.shelf.engine().begin(self.key.clone())
     }
 
+    /// Whether this key's responses have lately been of no use to those who waited.
+    fn passes(&self) -> bool {
+        let now = self.shared.shelf.clock().now();
+        self.shared.passes.contains(self.fingerprint(), now)
+    }
+
     fn find(&self) -> Found {
         self.shared
             .shelf
             .find(&self.shared.config.policy, &self.key.primary, &self.headers)
-    }
-
-    #[cfg(not(feature = "tonic"))]
-    async fn wait(&self, waiter: &crate::shelf::Waiter, _: &mut HeaderMap) -> Woken<Entry> {
-        waiter.wait().await
     }
 
     /// Leads or joins the load of the selected key, unless its entry has changed since `found`.
@@ -155,13 +180,13 @@ impl Exchange {
             .claim(&self.key.borrowed(), changed)
     }
 
-    fn claim_refresh(&self, found: &Found, hit: Hit<'_>) -> Option<Load> {
+    fn claim_refresh(&self, found: &Found, hit: Hit<'_>, begun: Option<Load>) -> Option<Load> {
         // A HEAD may have a handler of its own, so it cannot be turned into the GET that is needed.
         let due = hit.standing.phase == Phase::StaleWhileRevalidate
             && !hit.standing.backing_off
             && self.ask.kind != Kind::Head
             && !self.ask.wants.directives.only_if_cached;
-        match due.then(|| self.claim(found))? {
+        match due.then(|| begun.map_or_else(|| self.claim(found), Claim::Lead))? {
             Claim::Lead(load) => Some(load),
             Claim::Found(_) | Claim::Wait(_) => None,
         }

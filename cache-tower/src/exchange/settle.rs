@@ -10,16 +10,16 @@ use http::{Extensions, HeaderMap, Response, StatusCode};
 use http_body::Body;
 
 use super::claimed::Claimed;
-use super::forward::Settled;
-use super::{Candidate, Exchange};
+use super::{Candidate, Exchange, Settled};
 use crate::ask::Kind;
 use crate::body::{ReadAhead, Recorder, ResponseBody};
-use crate::entry::{Stored, Variant};
+use crate::entry::{Listed, Stored, Variant};
 use crate::reason::Reason;
 use crate::reply;
 use crate::rules::freshness::Arrival;
 use crate::rules::storable::{self, Verdict};
 use crate::rules::{conditional, fields, update, vary};
+use crate::service::Payload;
 use crate::shelf::Load;
 use crate::status::Status;
 use crate::tags::Tags;
@@ -27,13 +27,14 @@ use crate::tags::Tags;
 /// How long waiters depend on the first client's appetite for the body.
 const PATIENCE_WITH_BODY: Duration = Duration::from_secs(1);
 
-/// Marks a response that the inner service fetched from another URL than the key's.
-#[derive(Clone, Copy)]
-pub(crate) struct Redirected;
+/// Marks a response that the inner service fetched from another URL than the key's: this one.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "reqwest"), allow(dead_code))]
+pub(crate) struct Redirected(pub String);
 
 impl Exchange {
     /// Passes a full response on, and stores it if it may be.
-    pub fn accept<R: Body>(
+    pub fn accept<R: Payload>(
         &self,
         previous: Option<&Stored>,
         response: Response<R>,
@@ -69,22 +70,19 @@ impl Exchange {
             }
             Err(reason) => {
                 let overruled = previous.is_some_and(|previous| self.overrules(&head, previous));
-                let status = status.stored(Err(claimed.refuse(reason, overruled)));
-                (
-                    Response::from_parts(head, ResponseBody::passing(body)),
-                    status,
-                )
+                let response = Response::from_parts(head, ResponseBody::passing(body));
+                Settled::new(response, status).after(claimed.refuse(reason, overruled))
             }
         }
     }
 
     /// Stores a body that is whole already, and arranges to copy any other as it streams.
-    fn take_body<R: Body>(
+    fn take_body<R: Payload>(
         &self,
         candidate: Candidate,
         response: Response<R>,
         length: Option<u64>,
-        mut status: Status,
+        status: Status,
     ) -> Settled<R> {
         let (mut head, body) = response.into_parts();
         let may_be_whole = body.size_hint().exact().is_some();
@@ -96,35 +94,32 @@ impl Exchange {
         }
         let body = match body.into_whole() {
             Ok((data, trailers)) => {
-                let (whole, stored) = candidate.store(data, trailers.as_ref());
+                let (whole, filing) = candidate.store(data, trailers.as_ref());
                 if whole.own_etag {
                     head.headers.insert(ETAG, whole.headers[ETAG].clone());
                 }
                 let head = Response::from_parts(head, ());
                 let response = reply::complete(head, &whole, &self.ask, &self.headers);
-                return (response, status.stored(stored));
+                return Settled::new(response, status).after(filing);
             }
             Err(body) => body,
         };
 
-        let refusal = if !candidate.has_life() {
-            Some(Reason::Expired)
+        let full = || (!self.shared.budget.has(length.unwrap_or(1))).then_some(Reason::BufferFull);
+        if let Some(reason) = candidate.obstacle().or_else(full) {
+            let response = Response::from_parts(head, ResponseBody::recording(body, None));
+            return Settled::new(response, status).after(candidate.refuse(reason));
+        }
+        if !self.background {
+            candidate.release_after(PATIENCE_WITH_BODY);
+        }
+        let recorder = Recorder::new(candidate);
+        let body = if self.shared.shelf.has_store() {
+            ResponseBody::relayed(body, recorder)
         } else {
-            (!self.shared.budget.has(length.unwrap_or(1))).then_some(Reason::BufferFull)
+            ResponseBody::recording(body, Some(recorder))
         };
-        let recorder = if let Some(reason) = refusal {
-            status = status.stored(Err(candidate.refuse(reason)));
-            Recorder::new(None)
-        } else {
-            if !self.background {
-                candidate.release_after(PATIENCE_WITH_BODY);
-            }
-            Recorder::new(Some(candidate))
-        };
-        (
-            Response::from_parts(head, ResponseBody::recording(body, recorder)),
-            status,
-        )
+        Settled::new(Response::from_parts(head, body), status)
     }
 
     /// Answers from `previous`, which a 304 has confirmed. The new headers are judged afresh.
@@ -153,14 +148,14 @@ impl Exchange {
         let mut response = reply::from_store(&fresh, age, &self.ask, &self.headers);
         let own = std::mem::replace(response.extensions_mut(), head.extensions);
         response.extensions_mut().extend(own);
-        let stored = match judged {
+        let filing = match judged {
             Ok((verdict, variant)) => {
                 Candidate::new(claimed, self.ask.kind, fresh, verdict, variant).renew()
             }
-            Err(reason) => Err(claimed.refuse(reason, true)),
+            Err(reason) => claimed.refuse(reason, true),
         };
         status.outcome = Outcome::Revalidated;
-        (response, status.stored(stored))
+        Settled::new(response, status).after(filing)
     }
 
     fn claimed(&self, load: Load) -> Claimed {
@@ -193,9 +188,13 @@ impl Exchange {
             selector: vary::selector(policy, &verdict.vary, &self.headers),
             language: vary::offered_language(policy, &verdict.vary, &self.headers, headers),
         };
-        self.shared
-            .shelf
-            .with_room(&self.key, &verdict.vary, variant, config.max_variants)?;
+        let life = verdict.life();
+        self.shared.shelf.with_room(
+            &self.key,
+            &verdict.vary,
+            Listed { variant, life },
+            config.max_variants,
+        )?;
         Ok((verdict, Some(variant)))
     }
 

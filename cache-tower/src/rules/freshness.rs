@@ -10,13 +10,14 @@ use super::directives::Directives;
 use super::fields;
 
 const MAX_HEURISTIC: Duration = Duration::from_secs(24 * 60 * 60);
+const JUST_NOW: Duration = Duration::from_secs(3);
 
 /// When a response arrived, and how long after its request.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Arrival {
     pub at: SystemTime,
     pub delay: Duration,
-    /// How far `at` is ahead of the clocks that stamp `Date`, as a mock clock soon is.
+    /// How far `at` is ahead of the system's time, as a mock clock soon is.
     pub lead: Duration,
 }
 
@@ -68,7 +69,10 @@ pub(crate) fn initial_age(headers: &HeaderMap, arrival: Arrival) -> Duration {
         .at
         .duration_since(date(headers, arrival))
         .unwrap_or_default();
-    let apparent = Duration::from_secs(apparent.saturating_sub(arrival.lead).as_secs());
+    // A server beside a mock clock stamps the real time, and that response is not old either.
+    let by_system = apparent.checked_sub(arrival.lead);
+    let apparent = by_system.filter(|&age| age < JUST_NOW).unwrap_or(apparent);
+    let apparent = Duration::from_secs(apparent.as_secs());
     let reported = reported_age(headers).unwrap_or_default();
     apparent.max(reported.saturating_add(arrival.delay))
 }
@@ -120,6 +124,14 @@ mod tests {
             secs(40)
         );
         assert_eq!(age("date: Sun, 09 Sep 2001 09:00:00 GMT"), secs(2));
+    }
+
+    #[test]
+    fn a_clock_that_is_ahead_excuses_only_a_date_of_the_systems_present() {
+        let lead = secs(100);
+        let age = |lines| initial_age(&headers(lines), Arrival { lead, ..arrival() });
+        assert_eq!(age("date: Sun, 09 Sep 2001 01:45:00 GMT"), secs(2));
+        assert_eq!(age("date: Sun, 09 Sep 2001 01:46:00 GMT"), secs(40));
     }
 
     #[test]

@@ -3,22 +3,12 @@
 
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use http::{HeaderMap, StatusCode};
 
 use super::directives::Directives;
 use super::storable::{self, Reuse, Verdict};
-use super::{Audience, Policy, fields, vary};
+use super::{Audience, Policy, fields, freshness, vary};
 use crate::reason::Reason;
-
-const GRPC_TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
-const TIMEOUT_UNITS: [(u8, Duration); 6] = [
-    (b'n', Duration::from_nanos(1)),
-    (b'u', Duration::from_micros(1)),
-    (b'm', Duration::from_millis(1)),
-    (b'S', Duration::from_secs(1)),
-    (b'M', Duration::from_secs(60)),
-    (b'H', Duration::from_secs(60 * 60)),
-];
 
 fn code(fields: &HeaderMap) -> Option<&[u8]> {
     Some(fields.get("grpc-status")?.as_bytes().trim_ascii())
@@ -38,7 +28,8 @@ pub(crate) fn judge(
     let said = Directives::parse(headers);
     storable::check_headers(policy, audience, headers, &said)?;
     let mut verdict = Verdict {
-        lifetime: said.max_age.map_or(ttl, |stated| stated.min(ttl)),
+        lifetime: ttl.min(allowed(policy, headers)),
+        marked_private: said.private,
         reuse: Reuse {
             stale_while_revalidate: policy.stale_while_revalidate,
             stale_if_error: policy.stale_if_error,
@@ -51,11 +42,11 @@ pub(crate) fn judge(
     if said.must_revalidate {
         forbid_stale(&mut verdict);
     }
-    if said.no_cache || verdict.lifetime.is_zero() {
+    if verdict.lifetime.is_zero() {
         return Err(Reason::Expired);
     }
     if code(headers).is_some() {
-        conclude(policy, &mut verdict, headers)?;
+        conclude(policy, &mut verdict, headers, None)?;
     }
     Ok(verdict)
 }
@@ -64,41 +55,42 @@ pub(crate) fn judge(
 pub(crate) fn conclude(
     policy: &Policy,
     verdict: &mut Verdict,
-    last: &HeaderMap,
+    headers: &HeaderMap,
+    trailers: Option<&HeaderMap>,
 ) -> Result<(), Reason> {
+    let last = trailers.unwrap_or(headers);
     match (code(last), policy.negative_ttl) {
         (Some(b"0"), _) => {}
         (Some(b"5"), Some(ttl)) => {
-            verdict.lifetime = ttl;
+            verdict.lifetime = ttl.min(allowed(policy, headers));
             forbid_stale(verdict);
         }
         _ => return Err(Reason::GrpcStatus),
     }
+    verdict.lifetime = verdict.lifetime.min(allowed(policy, last));
+    if verdict.lifetime.is_zero() {
+        return Err(Reason::Expired);
+    }
     Ok(())
+}
+
+/// The longest life that this metadata leaves a response.
+fn allowed(policy: &Policy, metadata: &HeaderMap) -> Duration {
+    let said = Directives::parse(metadata);
+    let stated = said.s_maxage.filter(|_| !policy.private).or(said.max_age);
+    match stated {
+        _ if said.no_cache => Duration::ZERO,
+        Some(stated) => {
+            stated.saturating_sub(freshness::reported_age(metadata).unwrap_or(Duration::MAX))
+        }
+        None => Duration::MAX,
+    }
 }
 
 /// Whether `stale_if_error` covers a call that ended with these headers: `UNKNOWN`,
 /// `DEADLINE_EXCEEDED`, `INTERNAL` and `UNAVAILABLE`, which correspond to the HTTP errors.
 pub(crate) fn is_error(headers: &HeaderMap) -> bool {
     matches!(code(headers), Some(b"2" | b"4" | b"13" | b"14"))
-}
-
-pub(crate) fn timeout(request: &HeaderMap) -> Option<Duration> {
-    let (unit, digits) = request.get(GRPC_TIMEOUT)?.as_bytes().split_last()?;
-    let (_, length) = TIMEOUT_UNITS.iter().find(|(letter, _)| letter == unit)?;
-    length.checked_mul(str::from_utf8(digits).ok()?.parse().ok()?)
-}
-
-/// Uses the finest unit in which `timeout` fits the eight digits allowed.
-pub(crate) fn set_timeout(request: &mut HeaderMap, timeout: Duration) {
-    let value = TIMEOUT_UNITS.iter().find_map(|&(letter, length)| {
-        let count =
-            Some(timeout.as_nanos() / length.as_nanos()).filter(|&count| count < 100_000_000)?;
-        HeaderValue::try_from(format!("{count}{}", char::from(letter))).ok()
-    });
-    if let Some(value) = value {
-        request.insert(GRPC_TIMEOUT, value);
-    }
 }
 
 fn forbid_stale(verdict: &mut Verdict) {

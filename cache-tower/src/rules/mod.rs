@@ -7,6 +7,7 @@ pub(crate) mod fields;
 pub(crate) mod freshness;
 #[cfg(feature = "tonic")]
 pub(crate) mod grpc;
+pub(crate) mod grpc_timeout;
 pub(crate) mod range;
 pub(crate) mod request;
 pub(crate) mod storable;

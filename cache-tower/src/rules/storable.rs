@@ -19,6 +19,8 @@ pub(crate) struct Verdict {
     /// How long it is held after its lifetime, to be revalidated.
     pub keep: Duration,
     pub reuse: Reuse,
+    /// It said `private`, and so stays out of a store.
+    pub marked_private: bool,
     pub vary: Vec<HeaderName>,
     pub groups: Vec<String>,
 }
@@ -151,6 +153,7 @@ pub(crate) fn judge(
             Duration::ZERO
         },
         reuse,
+        marked_private: said.private,
         vary: vary::names(headers)?,
         groups: structured::groups(headers, structured::CACHE_GROUPS).ok_or(Reason::Malformed)?,
     })
@@ -196,7 +199,7 @@ pub(super) fn check_headers(
 /// Trailers cannot allow anything, but they can still forbid storing.
 pub(crate) fn check_trailers(
     policy: &Policy,
-    verdict: &Verdict,
+    verdict: &mut Verdict,
     trailers: &HeaderMap,
 ) -> Result<(), Reason> {
     let audience = if verdict.reuse.private {
@@ -204,7 +207,9 @@ pub(crate) fn check_trailers(
     } else {
         Audience::Anonymous
     };
-    check_headers(policy, audience, trailers, &Directives::parse(trailers))
+    let said = Directives::parse(trailers);
+    verdict.marked_private |= said.private;
+    check_headers(policy, audience, trailers, &said)
 }
 
 /// Whether the response states a lifetime itself, as one to a POST must (RFC 9110 section 9.3.3).

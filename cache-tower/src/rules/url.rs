@@ -60,7 +60,8 @@ impl QueryRules {
             param.split_once('=').map_or(param, |(name, _)| name)
         }
         let query = query?;
-        let kept = |param: &&str| !self.ignores(name(param));
+        // Some servers split at `;` too, and would find another parameter in an ignored one.
+        let kept = |param: &&str| !self.ignores(name(param)) || param.contains(';');
         let params = || query.split('&');
         if params().all(|param| kept(&param)) && (!self.sort || params().map(name).is_sorted()) {
             return Some(query.into());

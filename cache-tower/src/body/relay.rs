@@ -1,0 +1,127 @@
+//! Recording a body in a task of its own, for a cache with a store.
+//!
+//! Other processes wait for this load's lease, so the origin sets the pace and not the first
+//! client. And the end of the body is held back until the store has it, so a program that exits
+//! after its last read has not lost the entry.
+
+use std::panic::resume_unwind;
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker, ready};
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::BodyExt;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tracing::Instrument;
+
+use super::{Polled, ReadAhead, Recorder};
+use crate::filing::Filing;
+use crate::service::Payload;
+
+/// How far the task may be ahead of the client. The bytes are bounded by the recorder.
+const FRAMES_AHEAD: usize = 1024;
+
+type Item<B> = Result<Frame<Bytes>, <B as Body>::Error>;
+
+/// What is left of a body that has not ended. The recorder comes too, so that its share of the
+/// budget covers the frames until the client has taken them.
+type Rest<B> = (Option<Box<ReadAhead<B>>>, Recorder);
+
+pub(crate) struct Relay<B: Body> {
+    frames: mpsc::Receiver<Item<B>>,
+    task: Option<JoinHandle<Rest<B>>>,
+    rest: Option<Box<ReadAhead<B>>>,
+    length: Option<u64>,
+}
+
+impl<B: Payload> Relay<B> {
+    pub fn spawn(body: Box<ReadAhead<B>>, recorder: Recorder) -> Self {
+        let (sender, frames) = mpsc::channel(FRAMES_AHEAD);
+        Self {
+            frames,
+            length: body.size_hint().exact(),
+            task: Some(tokio::spawn(pump(body, recorder, sender).in_current_span())),
+            rest: None,
+        }
+    }
+}
+
+impl<B: Body> Relay<B> {
+    pub fn is_recording(&self) -> bool {
+        self.task.is_some()
+    }
+
+    pub fn size_hint(&self) -> SizeHint {
+        self.length.map(SizeHint::with_exact).unwrap_or_default()
+    }
+
+    pub fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Polled<B::Error>> {
+        let polled = ready!(self.poll_next(cx));
+        if let (Some(Ok(frame)), Some(left)) = (&polled, &mut self.length) {
+            *left = left.saturating_sub(frame.data_ref().map_or(0, Bytes::len) as u64);
+        }
+        Poll::Ready(polled)
+    }
+
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Polled<B::Error>> {
+        if let Some(task) = &mut self.task {
+            if let Some(frame) = ready!(self.frames.poll_recv(cx)) {
+                return Poll::Ready(Some(frame));
+            }
+            let ended = ready!(Pin::new(task).poll(cx));
+            self.task = None;
+            // A body that was cut short must not seem to have ended.
+            (self.rest, _) = ended.unwrap_or_else(|error| match error.try_into_panic() {
+                Ok(panic) => resume_unwind(panic),
+                Err(_) => panic!("the runtime shut down during a response body"),
+            });
+        }
+        match &mut self.rest {
+            Some(rest) => Pin::new(&mut **rest).poll_frame(cx),
+            None => Poll::Ready(None),
+        }
+    }
+}
+
+impl<B: Body> Drop for Relay<B> {
+    fn drop(&mut self) {
+        if let Some(task) = &self.task {
+            task.abort();
+        }
+    }
+}
+
+async fn pump<B: Payload>(
+    mut body: Box<ReadAhead<B>>,
+    mut recorder: Recorder,
+    client: mpsc::Sender<Item<B>>,
+) -> Rest<B> {
+    loop {
+        let mut polled = body.frame().await;
+        let mut filing = recorder.record(&polled, body.is_end_stream());
+        let mut last_bytes = None;
+        if recorder.has_all_bytes() {
+            // To the client this is the end. Trailers are taken if they are here, not waited for.
+            match Pin::new(&mut *body).poll_frame(&mut Context::from_waker(Waker::noop())) {
+                Poll::Ready(next) => {
+                    filing = recorder.record(&next, true);
+                    last_bytes = std::mem::replace(&mut polled, next);
+                }
+                Poll::Pending => filing = recorder.finish(None),
+            }
+        }
+        let (recorded, ended) = (filing.is_some(), polled.is_none());
+        if let Some(filing) = filing {
+            let filed = Filing::Done(filing.wait().await);
+            recorder.report(&filed);
+        }
+        for frame in last_bytes.into_iter().chain(polled) {
+            // If the client has gone, this task is being aborted.
+            client.send(frame).await.ok();
+        }
+        if recorded {
+            return ((!ended).then_some(body), recorder);
+        }
+    }
+}

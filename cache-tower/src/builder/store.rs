@@ -1,0 +1,34 @@
+//! The options for a second tier.
+
+use std::time::Duration;
+
+use cache_core::Store;
+
+use super::Builder;
+
+impl Builder {
+    /// Keeps responses in `store` too, to share them between processes or keep them between runs.
+    ///
+    /// It needs a [`name`](Self::name) and a tokio runtime.
+    /// [`max_retention`](Self::max_retention) then defaults to 24 hours. While the store fails,
+    /// requests go to the inner service and nothing new is kept.
+    pub fn store(mut self, store: impl Store) -> Self {
+        self.cache = self.cache.store(store);
+        self.has_store = true;
+        self
+    }
+
+    /// Lets responses marked `private` into the [`store`](Self::store), each under its own
+    /// partition's key. Without this they stay in the memory of the process that fetched them.
+    pub fn store_private(mut self) -> Self {
+        self.config.store_private = true;
+        self
+    }
+
+    /// How long a request waits for one answer from the [`store`](Self::store) before it goes on
+    /// without. The default is 2 seconds.
+    pub fn store_timeout(mut self, timeout: Duration) -> Self {
+        self.config.store_timeout = timeout;
+        self.require(!timeout.is_zero(), "store_timeout", "must not be zero")
+    }
+}

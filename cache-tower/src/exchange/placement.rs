@@ -1,0 +1,162 @@
+//! Putting a response under its key, and into its list of variants.
+//!
+//! `Vary` may put a response under another key than the one that was looked up. In memory, a fork
+//! of the load answers for the time since that began. A store knows only the first key's lease. So
+//! the fork's lease is taken first, then the first lease is spent on a record with the response's
+//! tags, and only if that stands is the response saved: between them the two leases leave no gap.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cache_core::__engine::{Consulted, Tags, Terms};
+use cache_core::StoreError;
+use http::HeaderName;
+
+use super::claimed::Claimed;
+use crate::entry::{Entry, Listed};
+use crate::filing::{Filed, Filing};
+use crate::key::Key;
+use crate::layer::Shared;
+use crate::reason::Reason;
+use crate::shelf::Load;
+
+/// The life of a record that is written only to see whether the store accepts it.
+const PROBE_LIFE: Duration = Duration::from_secs(60);
+
+pub(super) struct Placement {
+    pub key: Key,
+    pub entry: Entry,
+    pub terms: Terms,
+    /// Its body is the previous entry's.
+    pub renewed: bool,
+    /// It can answer the next request without the origin.
+    pub reusable: bool,
+    /// Its key names a user.
+    pub personal: bool,
+    /// The names in `Vary`, and its own line in the list.
+    pub listing: Option<(Vec<HeaderName>, Listed)>,
+}
+
+impl Placement {
+    pub fn file(self, claimed: Claimed) -> Filing {
+        let Claimed {
+            shared,
+            load,
+            fingerprint,
+        } = claimed;
+        if self.reusable {
+            shared.passes.forget(fingerprint);
+        }
+        if !shared.shelf.has_store() {
+            return Filing::Done(self.keep(&shared, load));
+        }
+        load.release_after(shared.config.store_timeout);
+        Filing::spawn(&Arc::clone(&shared), async move {
+            let filed = self.save(&shared, load).await;
+            if filed == Err(Reason::StoreUnavailable) {
+                // The waiters have found nothing, and must not now take turns.
+                (shared.passes).remember(fingerprint, shared.shelf.clock().now());
+            }
+            filed
+        })
+    }
+
+    /// Into memory alone.
+    fn keep(self, shared: &Shared, mut load: Load) -> Filed {
+        let moved = (*load.key() != self.key).then(|| load.fork(self.key.clone()));
+        let looked_up = moved.map(|fork| std::mem::replace(&mut load, fork));
+        let list_terms = self.list_terms(false);
+        let store = || match self.renewed {
+            true => load.renew(self.entry, self.terms),
+            false => load.store(self.entry, self.terms),
+        };
+        let filed = match &self.listing {
+            Some((names, new)) => {
+                let limit = shared.config.max_variants;
+                (shared.shelf).list(&self.key, (names, *new), limit, list_terms, store)
+            }
+            None => store().then_some(()).ok_or(Reason::Invalidated),
+        };
+        if let Some(looked_up) = looked_up.filter(|load| load.key().variant.is_some()) {
+            shared.shelf.discard(looked_up.key());
+        }
+        filed
+    }
+
+    /// Into the store, and from there into memory.
+    async fn save(self, shared: &Shared, load: Load) -> Filed {
+        let (load, mut looked_up) = if *load.key() == self.key {
+            (load, None)
+        } else {
+            (lease(shared, load.fork(self.key.clone())).await, Some(load))
+        };
+        if let Some((names, new)) = &self.listing {
+            let first = looked_up.take_if(|load| load.key().variant.is_none());
+            let vouches = first.is_some();
+            let list_load = match first {
+                Some(load) => load,
+                None => {
+                    let key = self.key.with_variant(None);
+                    lease(shared, shared.shelf.engine().begin(key)).await
+                }
+            };
+            let limit = shared.config.max_variants;
+            let list = shared.shelf.with_room(&self.key, names, *new, limit)?;
+            let (list, terms) = list.into_entry(self.list_terms(vouches));
+            // If another is writing the list, this variant is still found by the names in it.
+            if list_load.can_keep() {
+                let listed = filed(list_load.save_uncounted(list, terms).await);
+                if vouches {
+                    listed?;
+                }
+            }
+        }
+        if let Some(looked_up) = looked_up {
+            // This also replaces the response that the origin has overruled.
+            let terms = Terms {
+                keep: PROBE_LIFE,
+                memory_only: true,
+                ..self.list_terms(true)
+            };
+            let nothing = Entry::Variants(Arc::default());
+            filed(looked_up.save_uncounted(nothing, terms).await)?;
+        }
+        if !load.can_keep() {
+            return Err(Reason::StoreUnavailable);
+        }
+        filed(load.try_save(self.entry, self.terms, self.renewed).await)
+    }
+
+    /// A list has the response's tags if it `vouches` for it, or has to be erased with its user.
+    fn list_terms(&self, vouches: bool) -> Terms {
+        Terms {
+            tags: if vouches || self.personal {
+                self.terms.tags.clone()
+            } else {
+                Tags::NONE
+            },
+            memory_only: self.terms.memory_only,
+            ..Terms::default()
+        }
+    }
+}
+
+/// Asks for the right to replace whatever the store has. It waits for no other load.
+async fn lease(shared: &Shared, mut load: Load) -> Load {
+    while load.must_consult() {
+        let timeout = shared.config.store_timeout;
+        load = match (load.consult_within(timeout, Duration::ZERO, |_, _| false)).await {
+            Consulted::Restored(load) | Consulted::Lead(load) => load,
+            Consulted::Found(_) => unreachable!("no value is usable"),
+        };
+    }
+    load
+}
+
+fn filed(saved: Result<bool, StoreError>) -> Filed {
+    match saved {
+        Ok(true) => Ok(()),
+        Ok(false) => Err(Reason::Invalidated),
+        Err(_) => Err(Reason::StoreUnavailable),
+    }
+}

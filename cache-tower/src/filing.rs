@@ -1,0 +1,105 @@
+//! Changes to the cache, which take time when they have to reach a store.
+//!
+//! Such a change runs in a task of its own, so it completes whatever becomes of the request. The
+//! request waits for it, but no longer than `store_timeout`.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::task::Poll;
+
+use cache_core::Sleep;
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+use tracing::Instrument;
+
+use crate::layer::Shared;
+use crate::reason::Reason;
+
+/// Whether a response was stored, or else why not.
+pub(crate) type Filed = Result<(), Reason>;
+
+#[must_use]
+pub(crate) enum Filing {
+    Done(Filed),
+    Running(Box<Running>),
+}
+
+pub(crate) struct Running {
+    shared: Arc<Shared>,
+    task: JoinHandle<Filed>,
+    timer: Sleep,
+}
+
+/// Counts the changes that requests have stopped waiting for. The store is not read while there
+/// is one, since it may still hold what a finished write has invalidated.
+#[derive(Default)]
+pub(crate) struct Overdue(AtomicUsize);
+
+impl Overdue {
+    pub fn any(&self) -> bool {
+        self.0.load(SeqCst) > 0
+    }
+}
+
+impl Filing {
+    pub fn spawn(
+        shared: &Arc<Shared>,
+        change: impl Future<Output = Filed> + Send + 'static,
+    ) -> Self {
+        let Ok(runtime) = Handle::try_current() else {
+            return Self::Done(Err(Reason::StoreUnavailable));
+        };
+        let clock = shared.shelf.clock();
+        Self::Running(Box::new(Running {
+            shared: Arc::clone(shared),
+            timer: clock.sleep_until(clock.now().saturating_add(shared.config.store_timeout)),
+            task: runtime.spawn(change.in_current_span()),
+        }))
+    }
+
+    pub async fn wait(self) -> Filed {
+        match self {
+            Self::Done(filed) => filed,
+            Self::Running(running) => running.wait().await,
+        }
+    }
+}
+
+impl From<Reason> for Filing {
+    fn from(reason: Reason) -> Self {
+        Self::Done(Err(reason))
+    }
+}
+
+impl Running {
+    async fn wait(mut self: Box<Self>) -> Filed {
+        let ended = poll_fn(|cx| match Pin::new(&mut self.task).poll(cx) {
+            Poll::Ready(ended) => Poll::Ready(Some(ended)),
+            Poll::Pending => self.timer.as_mut().poll(cx).map(|()| None),
+        });
+        if let Some(ended) = ended.await {
+            return ended.unwrap_or(Err(Reason::StoreUnavailable));
+        }
+        let Self { shared, task, .. } = *self;
+        tracing::warn!(cache = shared.config.name, "the store is not answering");
+        shared.overdue.0.fetch_add(1, SeqCst);
+        let late = Late(shared);
+        tokio::spawn(async move {
+            let _late = late;
+            task.await.ok();
+        });
+        Err(Reason::StoreUnavailable)
+    }
+}
+
+/// A guard, because the layer may outlive the runtime.
+struct Late(Arc<Shared>);
+
+impl Drop for Late {
+    fn drop(&mut self) {
+        self.0.overdue.0.fetch_sub(1, SeqCst);
+    }
+}

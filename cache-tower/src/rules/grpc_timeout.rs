@@ -1,0 +1,33 @@
+//! The `grpc-timeout` header.
+
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+const GRPC_TIMEOUT: HeaderName = HeaderName::from_static("grpc-timeout");
+const TIMEOUT_UNITS: [(u8, Duration); 6] = [
+    (b'n', Duration::from_nanos(1)),
+    (b'u', Duration::from_micros(1)),
+    (b'm', Duration::from_millis(1)),
+    (b'S', Duration::from_secs(1)),
+    (b'M', Duration::from_secs(60)),
+    (b'H', Duration::from_secs(60 * 60)),
+];
+
+pub(crate) fn get(request: &HeaderMap) -> Option<Duration> {
+    let (unit, digits) = request.get(GRPC_TIMEOUT)?.as_bytes().split_last()?;
+    let (_, length) = TIMEOUT_UNITS.iter().find(|(letter, _)| letter == unit)?;
+    length.checked_mul(str::from_utf8(digits).ok()?.parse().ok()?)
+}
+
+/// Uses the finest unit in which `timeout` fits the eight digits allowed.
+pub(crate) fn set(request: &mut HeaderMap, timeout: Duration) {
+    let value = TIMEOUT_UNITS.iter().find_map(|&(letter, length)| {
+        let count =
+            Some(timeout.as_nanos() / length.as_nanos()).filter(|&count| count < 100_000_000)?;
+        HeaderValue::try_from(format!("{count}{}", char::from(letter))).ok()
+    });
+    if let Some(value) = value {
+        request.insert(GRPC_TIMEOUT, value);
+    }
+}
