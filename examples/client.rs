@@ -3,33 +3,46 @@
 //!
 //! ```text
 //! cargo run --example client                      # against an origin of its own
+//! cargo run --example client -- --cache cache.db  # the next run starts where this one ends
 //! cargo run --example client --features https -- https://www.rust-lang.org/
 //! ```
 
+use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use axum::Router;
 use axum::response::IntoResponse;
 use axum::routing::get;
+use cache_sqlite::SqliteStore;
 use cache_tower::{CacheLayer, Outcome, ReqwestClient};
 use examples::Result;
 use http::header::{CACHE_CONTROL, ETAG, IF_NONE_MATCH};
 use http::{HeaderMap, StatusCode};
 use reqwest::Url;
 
+const OWN_HOST: &str = "stations.localhost";
+const WEEK: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
 #[tokio::main]
 async fn main() -> ExitCode {
     examples::run(
-        "client [--times N] [--every SECONDS] [URL]",
+        "client [--cache FILE] [--times N] [--every SECONDS] [URL]",
         async |mut arguments| {
+            let file: Option<PathBuf> = arguments.opt_value_from_str("--cache")?;
             let times: u32 = arguments.opt_value_from_str("--times")?.unwrap_or(3);
             let every: u32 = arguments.opt_value_from_str("--every")?.unwrap_or(1);
             let url: Option<Url> = arguments.opt_free_from_str()?;
             examples::finish(arguments)?;
+            let mut client = reqwest::Client::builder().read_timeout(Duration::from_secs(30));
             let url = match url {
                 Some(url) => url,
-                None => start_origin().await?,
+                None => {
+                    // The port differs from run to run, and the URL must not.
+                    client = client.resolve(OWN_HOST, start_origin().await?).no_proxy();
+                    format!("http://{OWN_HOST}/stations").parse()?
+                }
             };
             if url.scheme() == "https" && !cfg!(feature = "https") {
                 return Err("for an https URL, run this example with `--features https`".into());
@@ -38,10 +51,7 @@ async fn main() -> ExitCode {
             #[allow(deprecated, reason = "ring builds with only a C compiler")]
             let _ = rustls::crypto::ring::default_provider().install_default();
 
-            let client = reqwest::Client::builder()
-                .read_timeout(Duration::from_secs(30))
-                .build()?;
-            let client = CacheLayer::builder().private().build().reqwest(client);
+            let client = cache(file).await?.reqwest(client.build()?);
             for round in 0..times {
                 if round > 0 {
                     tokio::time::sleep(Duration::from_secs(every.into())).await;
@@ -52,6 +62,18 @@ async fn main() -> ExitCode {
         },
     )
     .await
+}
+
+async fn cache(file: Option<PathBuf>) -> Result<CacheLayer> {
+    let mut cache = CacheLayer::builder()
+        .name("client")
+        .private()
+        .keep_for_revalidation(WEEK)
+        .max_retention(WEEK);
+    if let Some(file) = file {
+        cache = cache.store(SqliteStore::open(file).await?);
+    }
+    Ok(cache.build())
 }
 
 async fn fetch(client: &ReqwestClient, url: Url) -> Result {
@@ -75,12 +97,14 @@ async fn fetch(client: &ReqwestClient, url: Url) -> Result {
         .next_back();
     let ours = ours.map_or(Ok(""), |member| member.to_str())?;
     let (status, took) = (response.status(), started.elapsed());
-    println!("{source:<12} {status}, {bytes} bytes in {took:.1?}  ({ours})");
+    let from_disk = response.extensions().get() == Some(&Outcome::StoreHit);
+    let place = if from_disk { " from disk" } else { "" };
+    println!("{source:<12} {status}, {bytes} bytes{place} in {took:.1?}  ({ours})");
     Ok(())
 }
 
 /// An origin whose one document is fresh for two seconds, and never changes.
-async fn start_origin() -> Result<Url> {
+async fn start_origin() -> Result<SocketAddr> {
     const VERSION: &str = "\"v1\"";
     let document = async |request: HeaderMap| {
         let headers = [(CACHE_CONTROL, "max-age=2"), (ETAG, VERSION)];
@@ -90,7 +114,5 @@ async fn start_origin() -> Result<Url> {
             (headers, "north\nsouth\n").into_response()
         }
     };
-    let address =
-        examples::serve_in_background(Router::new().route("/stations", get(document))).await?;
-    Ok(format!("http://{address}/stations").parse()?)
+    examples::serve_in_background(Router::new().route("/stations", get(document))).await
 }

@@ -11,6 +11,10 @@ mod tour;
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use axum::routing::get;
+use http::header::CONTENT_TYPE;
+use metrics_exporter_prometheus::PrometheusBuilder;
+
 #[tokio::main]
 async fn main() -> ExitCode {
     examples::run("service [--listen ADDR]", async |mut arguments| {
@@ -22,6 +26,13 @@ async fn main() -> ExitCode {
         let Some(address) = address else {
             return tour::run(examples::serve_in_background(router).await?, &database).await;
         };
+        let recorder = PrometheusBuilder::new().install_recorder()?;
+        let metrics = async move || {
+            cache_core::publish_metrics();
+            let format = [(CONTENT_TYPE, "text/plain; version=0.0.4")];
+            (format, recorder.render())
+        };
+        let router = router.route("/metrics", get(metrics));
         let listener = examples::listen(&address).await?;
         let url = format!("http://{}", listener.local_addr()?);
         println!("serving on {url}");
@@ -29,6 +40,7 @@ async fn main() -> ExitCode {
         println!("  curl -i {url}/stations/1/fahrenheit");
         println!("  curl -i {url}/stations/1 -X PUT -d 21.5");
         println!("  curl {url}/stats");
+        println!("  curl {url}/metrics");
         Ok(axum::serve(listener, router).await?)
     })
     .await
