@@ -115,3 +115,30 @@ mod tests {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::headers;
+
+    #[test]
+    fn metadata_shortens_every_life() {
+        let policy = Policy {
+            negative_ttl: Some(Duration::from_secs(30)),
+            ..Policy::default()
+        };
+        let life = |metadata: &str, trailers| {
+            let head = headers(&format!("content-type: application/grpc\n{metadata}"));
+            let (audience, ttl) = (Audience::Anonymous, Duration::from_secs(60));
+            let mut verdict = judge(&policy, audience, ttl, StatusCode::OK, &head)?;
+            conclude(&policy, &mut verdict, &head, Some(&headers(trailers)))?;
+            Ok(verdict.lifetime.as_secs())
+        };
+        let (ok, not_found) = ("grpc-status: 0", "grpc-status: 5");
+        assert_eq!((life("", ok), life("", not_found)), (Ok(60), Ok(30)));
+        assert_eq!(life("cache-control: max-age=5", not_found), Ok(5));
+        assert_eq!(life("cache-control: s-maxage=9\nage: 2", ok), Ok(7));
+        let late = "grpc-status: 0\ncache-control: no-cache";
+        assert_eq!(life("", late), Err(Reason::Expired));
+    }
+}

@@ -161,3 +161,22 @@ async fn what_reqwest_reached_by_a_redirect_is_not_stored_under_the_first_url() 
     assert_eq!(got.text().await.unwrap(), "seven");
     assert_eq!(rig.layer.stats().entries(), 0);
 }
+
+#[tokio::test]
+async fn a_write_whose_redirect_reqwest_follows_drops_both_urls() {
+    let rig = origin(Builder::private).await;
+    for text in ["GET /form", "GET /list"] {
+        ask(&rig, true, text, UNCONDITIONAL, ok(CACHEABLE, "old")).await;
+    }
+    let client = reqwest(&rig.layer);
+    let post = client.inner().post(format!("http://{}/form", rig.address));
+    let redirect = async {
+        rig.call().await.reply(response(303, "location: /list", ""));
+        rig.call().await.reply(response(404, "", ""));
+    };
+    assert_eq!(rig.layer.stats().entries(), 2);
+    tokio::join!(client.execute(post.build().unwrap()), redirect)
+        .0
+        .unwrap();
+    assert_eq!(rig.layer.stats().entries(), 0);
+}

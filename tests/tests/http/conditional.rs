@@ -199,3 +199,19 @@ async fn a_304_meant_for_the_client_is_passed_on_and_not_stored() {
     );
     rig.assert_miss("GET /a").await;
 }
+
+#[tokio::test]
+async fn a_client_that_has_the_new_version_gets_a_304_while_the_cache_downloads_it() {
+    let rig = Rig::plain().await;
+    rig.miss("GET /a", ok(TAGGED, "one")).await;
+    rig.advance(60);
+    let (feed, body) = Feed::new();
+    let newer = ok("cache-control: max-age=60\netag: \"v2\"", body);
+    let got = rig.miss("GET /a\nif-none-match: \"v2\"", newer).await;
+    assert_eq!((got.status, got.header("etag")), (304, "\"v2\""));
+
+    let waiting = rig.send("GET /a").await;
+    feed.data("two");
+    drop(feed);
+    assert_eq!(waiting.got().await.body, "two");
+}

@@ -118,3 +118,11 @@ async fn bypassed_requests_neither_read_nor_fill() {
     }
     assert_eq!(rig.hit("GET /a").await.body, "published");
 }
+
+#[tokio::test]
+async fn an_ignored_parameter_cannot_hide_another_behind_a_semicolon() {
+    let rig = Rig::new(|cache| cache.ignore_tracking_params()).await;
+    rig.miss("GET /a?utm_term=x;page=2", ok(CACHEABLE, "page 2"))
+        .await;
+    rig.assert_miss("GET /a").await;
+}

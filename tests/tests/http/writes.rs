@@ -255,3 +255,16 @@ async fn a_post_may_answer_later_gets_unless_another_write_overlapped_it() {
     slow.got().await;
     rig.assert_miss("GET /a").await;
 }
+
+#[tokio::test]
+async fn a_posts_answer_is_not_stored_if_its_tag_was_invalidated_meanwhile() {
+    let rig = Rig::new(|cache| cache.rfc9111()).await;
+    let (sent, call) = (rig.send("POST /a").await, rig.call().await);
+    rig.layer.tagged("user/7").invalidate().await.unwrap();
+    let mut answer = ok("cache-control: max-age=60\ncontent-location: /a", "old");
+    let tags = cache_tower::Tags::new(["user/7"]);
+    answer.extensions_mut().insert(tags);
+    call.reply(answer);
+    assert_eq!(sent.got().await.detail(), "invalidated");
+    rig.assert_miss("GET /a").await;
+}

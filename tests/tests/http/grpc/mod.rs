@@ -212,3 +212,18 @@ async fn a_waiting_call_keeps_its_own_deadline() {
     )
     .await;
 }
+
+#[tokio::test]
+async fn a_call_is_answered_from_the_store_with_its_trailers() {
+    on_both_sides(
+        |cache| cache.name("calls").store(tests::MemoryStore::default()),
+        async |grpc| {
+            assert_eq!(grpc.get("a", "").await, "1 #1");
+            grpc.layer.all().invalidate_local();
+            assert_eq!(grpc.get("a", "").await, "1 #1");
+            assert_eq!(grpc.layer.stats().count(Outcome::StoreHit), 1);
+            assert_eq!(grpc.get("b", "").await, "1 #2");
+        },
+    )
+    .await;
+}
