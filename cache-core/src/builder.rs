@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::cache::Cache;
-use crate::clock::{Clock, Time, TimeSource};
+use crate::clock::{Clock, Span, Time, TimeSource};
 use crate::engine::Engine;
 use crate::error::ConfigError;
 use crate::memory::Size;
@@ -70,7 +70,7 @@ impl<K: CacheKey, V: CacheValue> CacheBuilder<K, V> {
     /// A value is fresh while its age, counted from when it was stored, is less than `ttl`. Unset,
     /// values do not expire.
     pub fn ttl(mut self, ttl: Duration) -> Self {
-        self.policy.ttl = Some(ttl);
+        self.policy.ttl = Some(ttl.into());
         self
     }
 
@@ -92,14 +92,14 @@ impl<K: CacheKey, V: CacheValue> CacheBuilder<K, V> {
 
     /// For this long after its TTL, a value is served at once while one load refreshes it.
     pub fn stale_while_revalidate(mut self, window: Duration) -> Self {
-        self.policy.windows.while_revalidating = window;
+        self.policy.windows.while_revalidating = window.into();
         self
     }
 
     /// For this long after its TTL, a value is served if its load fails. The origin is then tried
     /// at most once a second for that key.
     pub fn stale_if_error(mut self, window: Duration) -> Self {
-        self.policy.windows.on_error = window;
+        self.policy.windows.on_error = window.into();
         self
     }
 
@@ -121,14 +121,14 @@ impl<K: CacheKey, V: CacheValue> CacheBuilder<K, V> {
     /// Keeps a value for this long after its TTL, not to be served but for
     /// [`or_revalidate`](crate::Entry::or_revalidate) to see.
     pub fn keep_for_revalidation(mut self, window: Duration) -> Self {
-        self.policy.windows.kept = window;
+        self.policy.windows.kept = window.into();
         self
     }
 
     /// Drops a value this long after its bytes were fetched, in every tier, whatever its TTL, its
     /// windows and its revalidations.
     pub fn max_retention(mut self, retention: Duration) -> Self {
-        self.policy.windows.retention = retention;
+        self.policy.windows.retention = retention.into();
         self
     }
 
@@ -281,10 +281,10 @@ impl<K: CacheKey, V: CacheValue> CacheBuilder<K, V> {
             ("stale_while_revalidate", windows.while_revalidating),
             ("stale_if_error", windows.on_error),
             ("keep_for_revalidation", windows.kept),
-            ("refresh_ahead", policy.refresh_ahead),
+            ("refresh_ahead", policy.refresh_ahead.into()),
         ];
         let refuse = |option: &'static str, problem: &str| Err(ConfigError::new(option, problem));
-        if let Some((option, _)) = need_ttl.iter().find(|(_, span)| !span.is_zero())
+        if let Some((option, _)) = need_ttl.iter().find(|(_, span)| *span > Span::ZERO)
             && !policy.expires()
         {
             return refuse(
@@ -298,7 +298,7 @@ impl<K: CacheKey, V: CacheValue> CacheBuilder<K, V> {
         if policy.jitter > 0.0 && !policy.expires() && policy.negative.is_none() {
             return refuse("jitter", "needs a `ttl` to shorten");
         }
-        if policy.soft_timeout.is_some() && windows.on_error.is_zero() {
+        if policy.soft_timeout.is_some() && windows.on_error == Span::ZERO {
             return refuse(
                 "soft_timeout",
                 "needs a `stale_if_error` window to serve from",

@@ -2,16 +2,25 @@
 
 use std::time::Duration;
 
-use crate::clock::Time;
+use crate::clock::{Span, Time};
 
 /// What may happen after the TTL. The first three start where it ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Windows {
-    pub(crate) while_revalidating: Duration,
-    pub(crate) on_error: Duration,
-    pub(crate) kept: Duration,
+    pub(crate) while_revalidating: Span,
+    pub(crate) on_error: Span,
+    pub(crate) kept: Span,
     /// Caps everything, counted from the fetch.
-    pub(crate) retention: Duration,
+    pub(crate) retention: Span,
+}
+
+impl Windows {
+    pub(crate) const NONE: Self = Self {
+        while_revalidating: Span::ZERO,
+        on_error: Span::ZERO,
+        kept: Span::ZERO,
+        retention: Span::FOREVER,
+    };
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -96,7 +105,7 @@ impl Life {
     }
 
     fn phase(&self, now: Time, refresh_ahead: Duration) -> Option<Phase> {
-        let within = |window: Duration| now < self.fresh_until.plus(window);
+        let within = |window: Span| now < self.fresh_until.plus(window);
         if now >= self.end() {
             None
         } else if now < self.refresh_at(refresh_ahead) {

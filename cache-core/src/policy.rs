@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::clock::Time;
+use crate::clock::{Span, Time};
 use crate::life::{Life, Windows};
 use crate::outcome::Eviction;
 use crate::tags::Tags;
@@ -12,7 +12,7 @@ type OfEntry<K, V, T> = Box<dyn Fn(&K, &V) -> T + Send + Sync>;
 type Listener<K, V> = Box<dyn Fn(K, V, Eviction) + Send + Sync>;
 
 pub(crate) struct Policy<K, V> {
-    pub(crate) ttl: Option<Duration>,
+    pub(crate) ttl: Option<Span>,
     pub(crate) ttl_with: Option<OfEntry<K, V, Duration>>,
     pub(crate) negative: Option<(Duration, OfValue<V, bool>)>,
     pub(crate) windows: Windows,
@@ -46,21 +46,26 @@ pub struct Terms {
     pub memory_only: bool,
 }
 
-impl Terms {
+/// [`Terms`] as the engine reckons with them.
+pub(crate) struct Allowance {
+    ttl: Span,
+    age: Span,
+    windows: Windows,
+    pub(crate) tags: Tags,
+    pub(crate) memory_only: bool,
+}
+
+impl Allowance {
     /// The life of a value that arrives `now`, with bytes that were `fetched` then or earlier.
     #[inline]
-    pub(crate) fn life(&self, now: Time, fetched: Time, retention: Duration) -> Life {
-        let born = now.minus(self.age);
+    pub(crate) fn life(&self, now: Time, fetched: Time) -> Life {
+        let (born, windows) = (now.minus(self.age), self.windows);
+        let fresh_until = born.plus(self.ttl).min(fetched.plus(windows.retention));
         Life {
             born,
             fetched,
-            fresh_until: born.plus(self.ttl).min(fetched.plus(retention)),
-            windows: Windows {
-                while_revalidating: self.stale_while_revalidate,
-                on_error: self.stale_if_error,
-                kept: self.keep,
-                retention,
-            },
+            fresh_until,
+            windows,
         }
     }
 }
@@ -71,12 +76,7 @@ impl<K, V> Default for Policy<K, V> {
             ttl: None,
             ttl_with: None,
             negative: None,
-            windows: Windows {
-                while_revalidating: Duration::ZERO,
-                on_error: Duration::ZERO,
-                kept: Duration::ZERO,
-                retention: Duration::MAX,
-            },
+            windows: Windows::NONE,
             jitter: 0.0,
             refresh_ahead: Duration::ZERO,
             soft_timeout: None,
@@ -93,16 +93,8 @@ impl<K, V> Default for Policy<K, V> {
 impl<K, V> Policy<K, V> {
     /// The TTL and the longest window after it. Zero without a TTL for the whole cache.
     pub(crate) fn life(&self) -> Duration {
-        let Windows {
-            while_revalidating,
-            on_error,
-            kept,
-            retention,
-        } = self.windows;
-        let window = while_revalidating.max(on_error).max(kept);
-        self.ttl.map_or(Duration::ZERO, |ttl| {
-            ttl.saturating_add(window).min(retention)
-        })
+        self.ttl
+            .map_or(Duration::ZERO, |ttl| self.end_after(ttl).to_clock())
     }
 
     pub(crate) fn expires(&self) -> bool {
@@ -111,11 +103,14 @@ impl<K, V> Policy<K, V> {
 
     /// When a value stored at time zero would end, at the latest.
     pub(crate) fn longest_life(&self) -> Time {
-        let negative = self.negative.as_ref().map(|&(ttl, _)| ttl);
-        let ttl = self
-            .ttl
-            .unwrap_or(Duration::MAX)
-            .max(negative.unwrap_or_default());
+        let negative = self
+            .negative
+            .as_ref()
+            .map_or(Span::ZERO, |&(ttl, _)| ttl.into());
+        self.end_after(self.ttl.unwrap_or(Span::FOREVER).max(negative))
+    }
+
+    fn end_after(&self, ttl: Span) -> Time {
         let (born, fetched) = (Time(0), Time(0));
         Life {
             born,
@@ -132,58 +127,81 @@ impl<K, V> Policy<K, V> {
         each.fold(Tags::NONE, |all, tags| all.union(&tags))
     }
 
+    /// Terms that were decided by hand, under this cache's retention.
+    pub(crate) fn grant(&self, terms: Terms) -> Allowance {
+        Allowance {
+            ttl: terms.ttl.into(),
+            age: terms.age.into(),
+            windows: Windows {
+                while_revalidating: terms.stale_while_revalidate.into(),
+                on_error: terms.stale_if_error.into(),
+                kept: terms.keep.into(),
+                retention: self.windows.retention,
+            },
+            tags: terms.tags,
+            memory_only: terms.memory_only,
+        }
+    }
+
     /// The longest that this value may live. One that is not to be stored gets no life at all.
     #[inline]
-    pub(crate) fn limits(&self, key: &K, value: &V) -> Terms {
-        let each = self.value_tags.iter().map(|tags_of| tags_of(key, value));
-        let mut terms = Terms {
-            tags: each.fold(Tags::NONE, |all, tags| all.union(&tags)),
-            ..Terms::default()
+    pub(crate) fn limits(&self, key: &K, value: &V) -> Allowance {
+        let retention = self.windows.retention;
+        let no_windows = Windows {
+            retention,
+            ..Windows::NONE
         };
-        if self.store_if.as_ref().is_some_and(|keeps| !keeps(value)) {
-            return terms;
-        }
-        if let Some((ttl, is_negative)) = &self.negative
+        let (ttl, windows) = if self.store_if.as_ref().is_some_and(|keeps| !keeps(value)) {
+            (Span::ZERO, no_windows)
+        } else if let Some((ttl, is_negative)) = &self.negative
             && is_negative(value)
         {
-            terms.ttl = *ttl;
-            return terms;
+            ((*ttl).into(), no_windows)
+        } else {
+            let longest = self.ttl.unwrap_or(Span::FOREVER);
+            let own = self
+                .ttl_with
+                .as_ref()
+                .map(|ttl_of| ttl_of(key, value).into());
+            (own.map_or(longest, |own| longest.min(own)), self.windows)
+        };
+        let each = self.value_tags.iter().map(|tags_of| tags_of(key, value));
+        let tags = each.fold(Tags::NONE, |all, tags| all.union(&tags));
+        Allowance {
+            ttl,
+            age: Span::ZERO,
+            windows,
+            tags,
+            memory_only: false,
         }
-        let own_ttl = self.ttl_with.as_ref().map(|ttl_of| ttl_of(key, value));
-        terms.ttl = (self.ttl.into_iter().chain(own_ttl).min()).unwrap_or(Duration::MAX);
-        terms.stale_while_revalidate = self.windows.while_revalidating;
-        terms.stale_if_error = self.windows.on_error;
-        terms.keep = self.windows.kept;
-        terms
     }
 
     /// [`limits`](Self::limits), less jitter.
     #[inline]
-    pub(crate) fn terms(&self, key: &K, value: &V) -> Terms {
-        let mut terms = self.limits(key, value);
-        if self.jitter > 0.0 && terms.ttl < Duration::MAX {
-            let cut = terms.ttl.as_secs_f64() * self.jitter * fastrand::f64();
-            let cut = Duration::try_from_secs_f64(cut).unwrap_or(terms.ttl);
-            terms.ttl = terms.ttl.saturating_sub(cut);
+    pub(crate) fn allow(&self, key: &K, value: &V) -> Allowance {
+        let mut allowance = self.limits(key, value);
+        if self.jitter > 0.0 && allowance.ttl < Span::FOREVER {
+            let Span(ttl) = &mut allowance.ttl;
+            *ttl -= ((*ttl as f64 * self.jitter * fastrand::f64()) as i64).min(*ttl);
         }
-        terms
+        allowance
     }
 
     /// Shortens a life that another process gave, perhaps under a more generous policy.
     pub(crate) fn cap(&self, key: &K, value: &V, life: &mut Life) {
-        let limits = self.limits(key, value);
+        let Allowance {
+            ttl, windows: own, ..
+        } = self.limits(key, value);
         let windows = &mut life.windows;
-        windows.retention = windows.retention.min(self.windows.retention);
+        windows.retention = windows.retention.min(own.retention);
         // Without a TTL of its own, a cache leaves the windows to each value.
-        if self.expires() || limits.ttl < Duration::MAX {
-            windows.while_revalidating = windows
-                .while_revalidating
-                .min(limits.stale_while_revalidate);
-            windows.on_error = windows.on_error.min(limits.stale_if_error);
-            windows.kept = windows.kept.min(limits.keep);
+        if self.expires() || ttl < Span::FOREVER {
+            windows.while_revalidating = windows.while_revalidating.min(own.while_revalidating);
+            windows.on_error = windows.on_error.min(own.on_error);
+            windows.kept = windows.kept.min(own.kept);
         }
         let retained_until = life.fetched.plus(windows.retention);
-        life.mark_stale(life.born.plus(limits.ttl).min(retained_until));
+        life.mark_stale(life.born.plus(ttl).min(retained_until));
     }
 
     /// Zero without a weigher, else at least 1. Tags count, or they could outgrow the bound.

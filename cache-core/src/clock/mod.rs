@@ -15,7 +15,7 @@ use std::time::{Duration, SystemTime};
 
 pub use self::mock::MockClock;
 pub use self::system::SystemClock;
-pub(crate) use self::time::{Time, TimeSource, nanos};
+pub(crate) use self::time::{Span, Time, TimeSource};
 pub use self::tokio::TokioClock;
 
 /// A timer made by [`Clock::sleep_until`]. Dropping it cancels it.

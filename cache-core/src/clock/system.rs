@@ -49,7 +49,11 @@ impl Clock for SystemClock {
     }
 }
 
-pub(super) use source::{COARSE_LAG, coarse_nanos, precise};
+pub(super) use source::{COARSE_LAG, coarse_nanos, precise_nanos};
+
+fn precise() -> Duration {
+    Duration::from_nanos(precise_nanos() as u64)
+}
 
 #[cfg(target_os = "linux")]
 mod source {
@@ -60,16 +64,21 @@ mod source {
     /// Five times the longest kernel tick.
     pub(crate) const COARSE_LAG: Duration = Duration::from_millis(50);
 
-    pub(crate) fn precise() -> Duration {
-        let now = clock_gettime(ClockId::Monotonic);
-        Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+    #[inline]
+    fn nanos(clock: ClockId) -> i64 {
+        let now = clock_gettime(clock);
+        now.tv_sec * 1_000_000_000 + now.tv_nsec
+    }
+
+    #[inline]
+    pub(crate) fn precise_nanos() -> i64 {
+        nanos(ClockId::Monotonic)
     }
 
     /// The precise clock as of the last kernel tick, for a fifth of the cost.
     #[inline]
     pub(crate) fn coarse_nanos() -> i64 {
-        let now = clock_gettime(ClockId::MonotonicCoarse);
-        now.tv_sec * 1_000_000_000 + now.tv_nsec
+        nanos(ClockId::MonotonicCoarse)
     }
 }
 
@@ -80,12 +89,12 @@ mod source {
 
     pub(crate) const COARSE_LAG: Duration = Duration::ZERO;
 
-    pub(crate) fn precise() -> Duration {
+    pub(crate) fn precise_nanos() -> i64 {
         static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
-        ORIGIN.elapsed()
+        ORIGIN.elapsed().as_nanos() as i64
     }
 
     pub(crate) fn coarse_nanos() -> i64 {
-        precise().as_nanos() as i64
+        precise_nanos()
     }
 }

@@ -16,8 +16,9 @@ impl Time {
     /// Later than any clock reading.
     pub(crate) const NEVER: Self = Self(i64::MAX);
 
+    #[inline]
     pub(crate) fn from_clock(reading: Duration) -> Self {
-        Self(nanos(reading).min(i64::MAX - 1))
+        Self(Span::from(reading).0.min(i64::MAX - 1))
     }
 
     pub(crate) fn to_clock(self) -> Duration {
@@ -25,15 +26,16 @@ impl Time {
     }
 
     #[inline]
-    pub(crate) fn plus(self, span: Duration) -> Self {
-        match nanos(span) {
-            i64::MAX => Self::NEVER,
-            span => Self(self.0.saturating_add(span)),
+    pub(crate) fn plus(self, span: impl Into<Span>) -> Self {
+        match span.into() {
+            Span::FOREVER => Self::NEVER,
+            span => Self(self.0.saturating_add(span.0)),
         }
     }
 
-    pub(crate) fn minus(self, span: Duration) -> Self {
-        Self(self.0.saturating_sub(nanos(span)))
+    #[inline]
+    pub(crate) fn minus(self, span: impl Into<Span>) -> Self {
+        Self(self.0.saturating_sub(span.into().0))
     }
 
     /// Zero if `earlier` is in fact later.
@@ -43,9 +45,20 @@ impl Time {
     }
 }
 
-#[inline]
-pub(crate) fn nanos(span: Duration) -> i64 {
-    i64::try_from(span.as_nanos()).unwrap_or(i64::MAX)
+/// A `Duration` as nanoseconds, never negative. From 292 years on it is forever.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Span(pub(crate) i64);
+
+impl Span {
+    pub(crate) const ZERO: Self = Self(0);
+    pub(crate) const FOREVER: Self = Self(i64::MAX);
+}
+
+impl From<Duration> for Span {
+    #[inline]
+    fn from(duration: Duration) -> Self {
+        i64::try_from(duration.as_nanos()).map_or(Self::FOREVER, Self)
+    }
 }
 
 /// A cache's clock. The system's is a case of its own, to keep a virtual call off the hit path.
@@ -64,8 +77,12 @@ impl TimeSource {
         }
     }
 
+    #[inline]
     pub(crate) fn now(&self) -> Time {
-        Time::from_clock(self.clock().now())
+        match self {
+            Self::System => Time(system::precise_nanos()),
+            Self::Custom(clock) => Time::from_clock(clock.now()),
+        }
     }
 
     /// A cheap reading that is at most [`coarse_lag`](Self::coarse_lag) behind [`now`](Self::now).

@@ -7,7 +7,7 @@ use crate::error::StoreError;
 use crate::flight::Ending;
 use crate::life::Life;
 use crate::outcome::Eviction;
-use crate::policy::Terms;
+use crate::policy::{Allowance, Terms};
 use crate::query::{CacheKey, CacheValue};
 use crate::tags::{Overlap, Tags};
 use crate::watch::News;
@@ -30,36 +30,46 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
     /// load has answered, its life is over already, or it is heavier than the whole cache. A cache
     /// that [has a store](super::Engine::has_store) keeps only what is [saved](Self::save).
     pub fn store(self, value: V, terms: Terms) -> bool {
-        let answer = self.answer(value, terms, false);
-        let may_keep = !self.engine().has_store();
-        self.commit(answer, may_keep)
+        let allowance = self.engine().policy.grant(terms);
+        self.finish(value, allowance, false)
     }
 
     /// [`store`](Self::store) for the value of [`previous`](Self::previous), after the origin said
     /// "not modified". It keeps its tags, and `max_retention` goes on counting.
     pub fn renew(self, value: V, terms: Terms) -> bool {
-        let answer = self.answer(value, terms, true);
-        let may_keep = !self.engine().has_store();
-        self.commit(answer, may_keep)
+        let allowance = self.engine().policy.grant(terms);
+        self.finish(value, allowance, true)
     }
 
     /// [`store`](Self::store) for bookkeeping that cost no call to the origin, and is no load in
     /// the stats.
     pub fn store_uncounted(self, value: V, terms: Terms) -> bool {
-        let answer = self.decide(value, terms, false);
+        let answer = self.decide(value, self.engine().policy.grant(terms), false);
         let may_keep = !self.engine().has_store();
         self.commit(answer, may_keep)
     }
 
     /// [`store`](Self::store), or [`renew`](Self::renew) if `renewed`, through the cache's store if
     /// it has one. The load must have [consulted](Self::consult) it.
-    pub async fn save(self, value: V, terms: Terms, renewed: bool) -> bool {
-        self.try_save(value, terms, renewed).await.unwrap_or(false)
+    pub async fn save(self, value: V, terms: Terms, renewed: bool) -> Result<bool, StoreError> {
+        let allowance = self.engine().policy.grant(terms);
+        self.finish_through_store(value, allowance, renewed).await
     }
 
-    /// [`save`](Self::save) that tells a store's failure from its refusal.
-    pub async fn try_save(self, value: V, terms: Terms, renewed: bool) -> Result<bool, StoreError> {
-        let answer = self.answer(value, terms, renewed);
+    #[inline]
+    pub(crate) fn finish(self, value: V, allowance: Allowance, renewed: bool) -> bool {
+        let answer = self.answer(value, allowance, renewed);
+        let may_keep = !self.engine().has_store();
+        self.commit(answer, may_keep)
+    }
+
+    pub(crate) async fn finish_through_store(
+        self,
+        value: V,
+        allowance: Allowance,
+        renewed: bool,
+    ) -> Result<bool, StoreError> {
+        let answer = self.answer(value, allowance, renewed);
         if self.engine().has_store() {
             Box::pin(self.persist(answer)).await
         } else {
@@ -69,7 +79,7 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
 
     /// [`store_uncounted`](Self::store_uncounted) for a cache with a store.
     pub async fn save_uncounted(self, value: V, terms: Terms) -> Result<bool, StoreError> {
-        let answer = self.decide(value, terms, false);
+        let answer = self.decide(value, self.engine().policy.grant(terms), false);
         self.persist(answer).await
     }
 
@@ -97,20 +107,20 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
     }
 
     #[inline]
-    fn answer(&self, value: V, terms: Terms, renewed: bool) -> Answer<V> {
-        let answer = self.decide(value, terms, renewed);
+    fn answer(&self, value: V, allowance: Allowance, renewed: bool) -> Answer<V> {
+        let answer = self.decide(value, allowance, renewed);
         self.count(answer.now);
         answer
     }
 
     #[inline]
-    pub(super) fn decide(&self, value: V, terms: Terms, renewed: bool) -> Answer<V> {
+    pub(super) fn decide(&self, value: V, allowance: Allowance, renewed: bool) -> Answer<V> {
         let engine = self.engine();
         let now = engine.time.now();
         let lineage = self.lineage.as_deref().filter(|_| renewed);
         let fetched = lineage.map_or(now, |lineage| lineage.fetched);
-        let life = terms.life(now, fetched, engine.policy.windows.retention);
-        let mut tags = engine.translate_tags(terms.tags);
+        let life = allowance.life(now, fetched);
+        let mut tags = engine.translate_tags(allowance.tags);
         if let Some(lineage) = lineage {
             tags = tags.union(&lineage.tags);
         }
@@ -118,7 +128,7 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
             value,
             life,
             tags,
-            memory_only: terms.memory_only,
+            memory_only: allowance.memory_only,
             now,
         }
     }

@@ -77,10 +77,14 @@ impl<K, V> Engine<K, V> {
 }
 
 impl<K, V> Seat<K, V> {
+    #[inline]
     fn add_tags(&mut self, tags: &Tags) {
-        if tags.is_empty() {
-            return;
+        if !tags.is_empty() {
+            self.index_tags(tags);
         }
+    }
+
+    fn index_tags(&mut self, tags: &Tags) {
         self.tags = self.tags.clone().union(tags);
         let mut flights = self.engine.flights[self.address.shard].lock();
         flights.tag(self.ticket, tags);

@@ -61,7 +61,7 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
         let now = self.time.coarse();
         let table = self.memory.read(address.shard);
         let entry = table.get(address.hash, |key| query.matches(key))?;
-        if !entry.is_fresh_at(now.plus(self.margin)) {
+        if !entry.is_fresh_at(Time(now.0.saturating_add(self.margin.0))) {
             return None;
         }
         entry.touch();

@@ -23,7 +23,6 @@ mod waiter;
 use std::hash::{BuildHasher, Hash};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use crossbeam_utils::CachePadded;
 use parking_lot::Mutex;
@@ -33,7 +32,7 @@ pub use self::lookup::{Claim, Held};
 use self::sweep::Sweeper;
 pub use self::tier::Consulted;
 pub use self::waiter::{Waiter, Woken};
-use crate::clock::{Clock, TimeSource};
+use crate::clock::{Clock, Span, TimeSource};
 use crate::flight::Flights;
 use crate::group::Membership;
 use crate::memory::{Address, Memory, Removed, Size};
@@ -54,7 +53,7 @@ pub struct Engine<K, V> {
     hasher: foldhash::fast::RandomState,
     pub(crate) time: TimeSource,
     /// A hit with less than this to live takes the slow path, which reads the precise clock.
-    margin: Duration,
+    margin: Span,
     pub(crate) memory: Memory<K, V>,
     pub(crate) counters: Counters,
     flights: Box<[FlightsLock<K, V>]>,
@@ -83,12 +82,13 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
         let time = time.unwrap_or_else(|| realm.time.clone());
         let memory = Memory::new(bound, policy.windows);
         let flights = |_: usize| CachePadded::new(Mutex::new(Flights::new()));
-        let refresh_ahead = (policy.refresh_ahead).min(policy.ttl.unwrap_or(Duration::MAX) / 2);
+        let half_ttl = Span(policy.ttl.unwrap_or(Span::FOREVER).0 / 2);
+        let refresh_ahead = half_ttl.min(policy.refresh_ahead.into());
         let stores_group = tier.as_ref().map(|tier| tier.backing.group());
         let groups = Vec::from_iter([&realm.caches].into_iter().chain(stores_group).cloned());
         Arc::new_cyclic(|this: &Weak<Self>| Self {
             hasher: foldhash::fast::RandomState::default(),
-            margin: refresh_ahead + time.coarse_lag(),
+            margin: Span(refresh_ahead.0 + Span::from(time.coarse_lag()).0),
             time,
             flights: (0..memory.shards()).map(flights).collect(),
             memory,

@@ -44,10 +44,15 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
     /// Stores `value` in place of the key's value and of its loads in flight.
     pub(crate) fn insert(&self, key: K, value: V) {
         let address = self.address(&key);
-        let terms = self.policy.terms(&key, &value);
+        let allowance = self.policy.allow(&key, &value);
         let now = self.time.now();
-        let life = terms.life(now, now, self.policy.windows.retention);
-        let label = self.label(&key, &value, life, self.own_tags(&key).union(&terms.tags));
+        let life = allowance.life(now, now);
+        let label = self.label(
+            &key,
+            &value,
+            life,
+            self.own_tags(&key).union(&allowance.tags),
+        );
 
         let mut flights = self.flights[address.shard].lock();
         if let Some(id) = flights.find(address.hash, |other| *other == key) {

@@ -128,8 +128,8 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
         };
         let mut load = self.begin(key);
         load.in_store = InStore::Asked(Some(lease));
-        let terms = self.policy.terms(&load.key, &value);
-        let answer = load.decide(value, terms, false);
+        let allowance = self.policy.allow(&load.key, &value);
+        let answer = load.decide(value, allowance, false);
         load.persist(answer).await.map(drop)
     }
 

@@ -123,7 +123,7 @@ impl<K, V> Memory<K, V> {
             let old = table.find(entry.hash, |key| *key == entry.key);
             let old = old.map(|slot| table.remove(slot));
             // A shard that has fallen far below its share grows at the cost of the others.
-            let floor = used.entries.max(used.weight) / (2 * self.tables.len() as u64);
+            let floor = used.entries.max(used.weight) >> (self.tables.len().ilog2() + 1);
             while self.exceeded_by(Size {
                 entries: elsewhere.entries + table.len() + 1,
                 weight: elsewhere.weight + table.weight() + entry.weight(),
@@ -133,7 +133,9 @@ impl<K, V> Memory<K, V> {
                 removed.push((victim, Eviction::Capacity));
             }
             table.insert(entry, old.as_ref());
-            removed.extend(old.map(|old| (old, Eviction::Replaced)));
+            if let Some(old) = old {
+                removed.push((old, Eviction::Replaced));
+            }
         });
     }
 

@@ -63,9 +63,12 @@ impl<K, V> Table<K, V> {
 
     #[inline]
     pub(crate) fn get(&self, hash: u32, is_key: impl Fn(&K) -> bool) -> Option<&Entry<K, V>> {
-        let candidates = self.index.iter_hash(widen(hash));
-        let mut entries = candidates.map(|&slot| &self.entries[slot as usize]);
-        entries.find(|entry| is_key(&entry.key))
+        let mut found = None;
+        self.index.find(widen(hash), |&slot| {
+            found = self.at(slot).filter(|entry| is_key(&entry.key));
+            found.is_some()
+        });
+        found
     }
 
     #[inline]
@@ -74,6 +77,7 @@ impl<K, V> Table<K, V> {
         self.index.find(widen(hash), holds_key).copied()
     }
 
+    #[inline]
     pub(crate) fn at(&self, slot: Slot) -> Option<&Entry<K, V>> {
         self.entries.get(slot as usize)
     }

@@ -12,6 +12,7 @@ use tracing::{Instrument, Span};
 use super::{ErrorRules, Loaded};
 use crate::clock::{Time, before};
 use crate::engine::{Consulted, Load};
+use crate::error::StoreError;
 use crate::life::{Phase, Standing};
 use crate::outcome::{Lookup, Outcome};
 use crate::query::{ByRef, CacheKey, CacheValue};
@@ -141,7 +142,8 @@ impl<K: CacheKey, V: CacheValue> Duty<K, V> {
         };
         let (found, saving) = self.succeed(loaded, counts_read);
         if let Some(saving) = saving {
-            saving.await;
+            // A failure has been counted and logged, and the reader has its value.
+            saving.await.ok();
         }
         Ok(found)
     }
@@ -158,10 +160,14 @@ impl<K: CacheKey, V: CacheValue> Duty<K, V> {
     }
 
     /// Also gives what is left to do, in a cache with a store.
-    fn succeed(self, loaded: Loaded<V>, counts_read: bool) -> (Lookup<V>, Option<Boxed<bool>>) {
+    fn succeed(
+        self,
+        loaded: Loaded<V>,
+        counts_read: bool,
+    ) -> (Lookup<V>, Option<Boxed<Result<bool, StoreError>>>) {
         let (Loaded { value, renewed }, load) = (loaded, self.load);
         let engine = load.engine();
-        let terms = engine.policy.terms(load.key(), &value);
+        let allowance = engine.policy.allow(load.key(), &value);
         let outcome = if renewed {
             Outcome::Revalidated
         } else {
@@ -172,12 +178,14 @@ impl<K: CacheKey, V: CacheValue> Duty<K, V> {
         }
         let found = Lookup::new(value.clone(), outcome, Duration::ZERO);
         if engine.has_store() {
-            return (found, Some(Box::pin(load.save(value, terms, renewed))));
-        } else if renewed {
-            load.renew(value, terms);
-        } else {
-            load.store(value, terms);
+            return (
+                found,
+                Some(Box::pin(
+                    load.finish_through_store(value, allowance, renewed),
+                )),
+            );
         }
+        load.finish(value, allowance, renewed);
         (found, None)
     }
 

@@ -169,8 +169,10 @@ impl<K: CacheKey, V: CacheValue, P> Entries<'_, K, V, P> {
             engine.record(Outcome::Miss);
             match answers.remove_entry(own.key()) {
                 Some((key, value)) => {
-                    let terms = engine.policy.terms(&key, &value);
-                    own.save(value.clone(), terms, false).await;
+                    let allowance = engine.policy.allow(&key, &value);
+                    own.finish_through_store(value.clone(), allowance, false)
+                        .await
+                        .ok();
                     values.insert(key, value);
                 }
                 None => own.find_nothing().await,

@@ -9,10 +9,10 @@
 //!
 //! Numbers are big-endian `i64` nanoseconds, times since the Unix epoch. `i64::MAX` is "never".
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use super::{Digest, Record, Tier};
-use crate::clock::{Time, TimeSource, nanos};
+use crate::clock::{Span, Time, TimeSource};
 use crate::error::StoreError;
 use crate::life::{Life, Windows};
 use crate::tags::Tags;
@@ -52,10 +52,11 @@ impl WallOffset {
 }
 
 fn unix_nanos(time: SystemTime) -> i64 {
-    nanos(
+    Span::from(
         time.duration_since(SystemTime::UNIX_EPOCH)
             .unwrap_or_default(),
     )
+    .0
 }
 
 pub(crate) enum Unsealed<V> {
@@ -85,7 +86,7 @@ impl<K, V> Tier<K, V> {
             retention,
         } = life.windows;
         let times = [life.born, life.fetched, life.fresh_until].map(|time| offset.to_wall(time));
-        let spans = [while_revalidating, on_error, kept, retention].map(nanos);
+        let spans = [while_revalidating, on_error, kept, retention].map(|span| span.0);
         let mut bytes = vec![VERSION];
         bytes.extend(times.into_iter().chain(spans).flat_map(i64::to_be_bytes));
         if let Some(value) = value {
@@ -119,13 +120,10 @@ fn split(bytes: &[u8], offset: WallOffset, now: Time) -> Option<(Life, &[u8])> {
     if spans.iter().any(|&span| span < 0) {
         return None;
     }
-    let [while_revalidating, on_error, kept, retention] = spans.map(|span| match span {
-        i64::MAX => Duration::MAX,
-        span => Duration::from_nanos(span as u64),
-    });
+    let [while_revalidating, on_error, kept, retention] = spans.map(Span);
     // A writer whose clock is ahead must not give the value a longer life from now than it had.
     let ahead = offset.to_local(born).since(now);
-    let offset = WallOffset(offset.0.saturating_add(nanos(ahead)));
+    let offset = WallOffset(offset.0.saturating_add(Span::from(ahead).0));
     let life = Life {
         born: offset.to_local(born).min(now),
         fetched: offset.to_local(fetched).min(now),

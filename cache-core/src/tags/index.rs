@@ -13,12 +13,14 @@ impl<Id: Copy + Default + Ord> TagIndex<Id> {
         Self(BTreeSet::new())
     }
 
+    #[inline]
     pub(crate) fn insert(&mut self, tags: &Tags, id: Id) {
         for tag in tags.as_slice() {
             self.0.insert((Arc::clone(tag), id));
         }
     }
 
+    #[inline]
     pub(crate) fn remove(&mut self, tags: &Tags, id: Id) {
         for tag in tags.as_slice() {
             self.0.remove(&(Arc::clone(tag), id));

@@ -27,6 +27,7 @@ impl Tags {
         self.0.is_none()
     }
 
+    #[inline]
     pub(crate) fn as_slice(&self) -> &[Arc<str>] {
         self.0.as_deref().unwrap_or_default()
     }

@@ -124,7 +124,7 @@ impl Placement {
         if !load.can_keep() {
             return Err(Reason::StoreUnavailable);
         }
-        filed(load.try_save(self.entry, self.terms, self.renewed).await)
+        filed(load.save(self.entry, self.terms, self.renewed).await)
     }
 
     /// A list has the response's tags if it `vouches` for it, or has to be erased with its user.
