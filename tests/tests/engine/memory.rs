@@ -267,3 +267,21 @@ fn a_failed_load_drops_no_value_under_a_lock() {
     });
     assert_eq!(finished.recv_timeout(secs(60)), Ok(true));
 }
+
+#[test]
+fn a_loop_somewhat_larger_than_the_cache_still_mostly_hits() {
+    let cache = Cache::builder().capacity(1_000).build();
+    (0..60_000).for_each(|step| load(&cache, step % 1_200, ()));
+    assert!(cache.stats().hit_ratio() > 0.5, "{}", cache.stats());
+}
+
+#[test]
+fn an_entry_of_two_numbers_costs_at_most_eighty_bytes() {
+    let cache = Cache::builder()
+        .capacity(100_000)
+        .ttl(secs(60))
+        .clock(MockClock::new())
+        .build();
+    let used = measure(|| (0..110_000).for_each(|key| load(&cache, key, key))).bytes_current;
+    assert!(used <= 80 * 100_000, "{used} bytes");
+}

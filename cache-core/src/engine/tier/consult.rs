@@ -1,37 +1,21 @@
-//! The engine's dealings with a store.
-//!
-//! Invariants:
-//! - Memory keeps only what the store has too, since only that hears of other processes' changes.
-//! - The tags of entries and loads are digests: of the key, of the cache, and of each tag and its
-//!   prefixes. That is all that a store knows, and all that it can push.
-//! - A store that fails is a miss. The error is counted and logged.
+//! Asking the store, before the origin.
 
-use std::borrow::Cow;
-use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::commit::Answer;
-use super::place::Refusal;
-use super::{Engine, Held, Load};
+use super::InStore;
 use crate::clock::before;
+use crate::engine::commit::Answer;
+use crate::engine::place::Refusal;
+use crate::engine::{Engine, Held, Load};
 use crate::error::StoreError;
 use crate::group::Member;
 use crate::life::Standing;
 use crate::outcome::Lookup;
 use crate::query::{CacheKey, CacheValue};
 use crate::stats::Counter;
-use crate::store::{Acquire, Acquired, Digest, Lease, Record, Tier, Unsealed, WallOffset};
-use crate::tags::{Selector, Tags};
-
-/// How far a load has come with the store.
-pub(super) enum InStore {
-    Unasked {
-        rejected: Option<u64>,
-    },
-    /// Without a lease, the value cannot be kept.
-    Asked(Option<Lease>),
-}
+use crate::store::{Acquire, Acquired, Digest, Record, Tier, Unsealed, WallOffset};
+use crate::tags::Tags;
 
 /// What the store had for a load.
 #[derive(Debug)]
@@ -43,54 +27,6 @@ pub enum Consulted<K, V> {
     Restored(Load<K, V>),
     /// Nothing usable: call the origin.
     Lead(Load<K, V>),
-}
-
-impl<K, V> Engine<K, V> {
-    /// Whether loads must [`consult`](Load::consult) and [`save`](Load::save).
-    #[inline]
-    pub fn has_store(&self) -> bool {
-        self.tier.is_some()
-    }
-
-    pub(super) fn translate<'a>(&self, selector: &'a Selector) -> Cow<'a, Selector> {
-        match (&self.tier, selector) {
-            (Some(tier), Selector::Path { exact, .. }) => Cow::Owned(Selector::Digest(
-                Digest::of_tag(&*tier.backing.store, exact).as_tag(),
-            )),
-            _ => Cow::Borrowed(selector),
-        }
-    }
-
-    #[inline]
-    pub(super) fn translate_tags(&self, tags: Tags) -> Tags {
-        match &self.tier {
-            Some(tier) => tier.backing.digest_tags(&tags),
-            None => tags,
-        }
-    }
-
-    /// The tags that follow from the key alone.
-    #[inline]
-    pub(crate) fn own_tags(&self, key: &K) -> Tags {
-        let tags = self.translate_tags(self.policy.tags_of_key(key));
-        let Some(tier) = &self.tier else {
-            return tags;
-        };
-        let key_tag = tier.key_digest(key).ok().map(Digest::as_key_tag);
-        tags.union(
-            &key_tag
-                .into_iter()
-                .chain([tier.backing.cache.as_tag()])
-                .collect(),
-        )
-    }
-
-    pub(super) fn without_key_digest(&self, tags: &Tags) -> Tags {
-        match &self.tier {
-            Some(_) => Digest::of_tags(tags).map(Digest::as_tag).collect(),
-            None => tags.clone(),
-        }
-    }
 }
 
 impl<K: CacheKey, V: CacheValue> Engine<K, V> {
@@ -108,39 +44,6 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
         let value = usable(&answer.value, &standing).then(|| answer.value.clone())?;
         load.restore(answer);
         Some(Held { value, standing })
-    }
-
-    /// Stores `value` in the store and in memory, in place of any value or load in any process.
-    pub(crate) async fn write_through(self: Arc<Self>, key: K, value: V) -> Result<(), StoreError> {
-        let Some(tier) = &self.tier else {
-            return Ok(());
-        };
-        let digest = tier.key_digest(&key)?;
-        let request = Acquire::stealing(digest, &self.own_tags(&key), self.policy.takeover_after)
-            .with_life(self.policy.life());
-        let clearing = tier.backing.clear_key(digest);
-        let acquired = tier.backing.store.acquire(&request).await;
-        drop(clearing);
-        let Acquired::Lead(lease) = acquired.inspect_err(|error| self.store_failed(error))? else {
-            return Err(StoreError::new(
-                "it did not grant a lease to a request that steals",
-            ));
-        };
-        let mut load = self.begin(key);
-        load.in_store = InStore::Asked(Some(lease));
-        let allowance = self.policy.allow(&load.key, &value);
-        let answer = load.decide(value, allowance, false);
-        load.persist(answer).await.map(drop)
-    }
-
-    pub(crate) async fn remove_from_store(self: Arc<Self>, key: K) -> Result<(), StoreError> {
-        let Some(tier) = &self.tier else {
-            return Ok(());
-        };
-        let digest = tier.key_digest(&key)?;
-        let _clearing = tier.backing.clear_key(digest);
-        let removed = tier.backing.store.remove(digest).await;
-        removed.inspect_err(|error| self.store_failed(error))
     }
 
     async fn acquire(
@@ -321,49 +224,5 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
         drop(flights);
         drop(wakeup);
         engine.tidy(placed);
-    }
-
-    /// Commits to the store, and then to memory.
-    pub(super) async fn persist(mut self, mut answer: Answer<V>) -> Result<bool, StoreError> {
-        let engine = Arc::clone(self.engine());
-        let overlap = {
-            let flights = engine.flights[self.seat.address.shard].lock();
-            self.seat.overlap(&flights, &answer.tags)
-        };
-        if overlap.marked_stale {
-            answer.life.mark_stale(answer.now);
-        }
-        let mut written = Ok(false);
-        if let Some(tier) = engine.tier.as_ref().filter(|_| !overlap.invalidated) {
-            let tags = self.seat.tags.clone().union(&answer.tags);
-            let value = (!answer.memory_only).then_some(&answer.value);
-            // With no record to put in its place, the old one still has to go.
-            let (record, encoded) = match tier.seal(value, &answer.life, &tags, &engine.time) {
-                Ok(record) => (record, Ok(())),
-                Err(error) => (
-                    None,
-                    Err(error).inspect_err(|error| engine.store_failed(error)),
-                ),
-            };
-            written = encoded.and(self.commit_to_store(record).await);
-        }
-        let stored = self.commit(answer, matches!(written, Ok(true)));
-        written.map(|_| stored)
-    }
-
-    /// Spends the lease, if there is one.
-    pub(super) async fn commit_to_store(
-        &mut self,
-        record: Option<Record>,
-    ) -> Result<bool, StoreError> {
-        let engine = &self.seat.engine;
-        let (Some(tier), InStore::Asked(Some(lease))) = (
-            &engine.tier,
-            mem::replace(&mut self.in_store, InStore::Asked(None)),
-        ) else {
-            return Ok(false);
-        };
-        let committed = tier.backing.store.commit(lease, record).await;
-        committed.inspect_err(|error| engine.store_failed(error))
     }
 }

@@ -1,0 +1,106 @@
+//! Checking the options, and making a cache of them.
+
+use std::any::TypeId;
+use std::sync::Arc;
+
+use super::CacheBuilder;
+use crate::cache::Cache;
+use crate::clock::{Span, Time};
+use crate::engine::Engine;
+use crate::error::ConfigError;
+use crate::memory::Size;
+use crate::query::{CacheKey, CacheValue};
+use crate::store::{Backing, Tier};
+
+const DEFAULT_CAPACITY: u64 = 10_000;
+/// Slots are numbered with 32 bits.
+const MAX_CAPACITY: u64 = u32::MAX as u64 / 2;
+/// About what an entry costs beside its key and value. With a weigher and no `capacity`, this
+/// keeps the cost of many light entries near the bound in bytes.
+const ENTRY_OVERHEAD: u64 = 128;
+
+impl<K: CacheKey, V: CacheValue> CacheBuilder<K, V> {
+    /// Builds the cache.
+    ///
+    /// # Panics
+    ///
+    /// Where [`try_build`](Self::try_build) returns an error.
+    #[track_caller]
+    pub fn build(self) -> Cache<K, V> {
+        match self.try_build() {
+            Ok(cache) => cache,
+            Err(error) => panic!("{error}"),
+        }
+    }
+
+    /// Builds the cache.
+    ///
+    /// # Errors
+    ///
+    /// If an option is out of range or lacks another that it needs. The error names it.
+    pub fn try_build(self) -> Result<Cache<K, V>, ConfigError> {
+        self.check()?;
+        let name = self.name.unwrap_or_else(|| self.label.into());
+        let by_weight = self.max_weight.map_or(0, |bytes| bytes / ENTRY_OVERHEAD);
+        let bound = Size {
+            entries: (self.capacity.unwrap_or(by_weight.max(DEFAULT_CAPACITY))).min(MAX_CAPACITY),
+            // Leaves room to add an entry's weight to the total.
+            weight: self.max_weight.unwrap_or(0).min(u64::MAX / 4),
+        };
+        let tier = self.store.map(|(store, codec)| {
+            let types = TypeId::of::<Engine<K, V>>();
+            let backing = Backing::new(store, Arc::clone(&name), self.version, types)?;
+            Ok(Tier { backing, codec })
+        });
+        let engine = Engine::new(name, self.policy, bound, self.time, tier.transpose()?);
+        Ok(Cache { engine })
+    }
+
+    fn check(&self) -> Result<(), ConfigError> {
+        let policy = &self.policy;
+        let windows = &policy.windows;
+        let need_ttl = [
+            ("stale_while_revalidate", windows.while_revalidating),
+            ("stale_if_error", windows.on_error),
+            ("keep_for_revalidation", windows.kept),
+            ("refresh_ahead", policy.refresh_ahead.into()),
+        ];
+        let refuse = |option: &'static str, problem: &str| Err(ConfigError::new(option, problem));
+        if let Some((option, _)) = need_ttl.iter().find(|(_, span)| *span > Span::ZERO)
+            && !policy.expires()
+        {
+            return refuse(
+                option,
+                "needs a `ttl`; use `Duration::MAX` if only `mark_stale` ends it",
+            );
+        }
+        if !(0.0..=1.0).contains(&policy.jitter) {
+            return refuse("jitter", "must be from 0 to 1");
+        }
+        if policy.jitter > 0.0 && !policy.expires() && policy.negative.is_none() {
+            return refuse("jitter", "needs a `ttl` to shorten");
+        }
+        if policy.soft_timeout.is_some() && windows.on_error == Span::ZERO {
+            return refuse(
+                "soft_timeout",
+                "needs a `stale_if_error` window to serve from",
+            );
+        }
+        if self.name.as_deref() == Some("") {
+            return refuse("name", "must not be empty");
+        }
+        if self.store.is_some() && self.name.is_none() {
+            return refuse(
+                "store",
+                "needs a `name`, to tell this cache's entries from others'",
+            );
+        }
+        if self.store.is_some() && policy.longest_life() == Time::NEVER {
+            return refuse(
+                "store",
+                "needs a finite life: a finite `ttl` and windows, or `max_retention`",
+            );
+        }
+        Ok(())
+    }
+}
