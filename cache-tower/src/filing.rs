@@ -3,12 +3,9 @@
 //! Such a change runs in a task of its own, so it completes whatever becomes of the request. The
 //! request waits for it, but no longer than `store_timeout`.
 
-use std::future::poll_fn;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
-use std::task::Poll;
 
 use cache_core::Sleep;
 use tokio::runtime::Handle;
@@ -17,6 +14,7 @@ use tracing::Instrument;
 
 use crate::layer::Shared;
 use crate::reason::Reason;
+use crate::timer;
 
 /// Whether a response was stored, or else why not.
 pub(crate) type Filed = Result<(), Reason>;
@@ -52,10 +50,9 @@ impl Filing {
         let Ok(runtime) = Handle::try_current() else {
             return Self::Done(Err(Reason::StoreUnavailable));
         };
-        let clock = shared.shelf.clock();
         Self::Running(Box::new(Running {
             shared: Arc::clone(shared),
-            timer: clock.sleep_until(clock.now().saturating_add(shared.config.store_timeout)),
+            timer: timer::after(shared.shelf.clock(), shared.config.store_timeout),
             task: runtime.spawn(change.in_current_span()),
         }))
     }
@@ -76,11 +73,7 @@ impl From<Reason> for Filing {
 
 impl Running {
     async fn wait(mut self: Box<Self>) -> Filed {
-        let ended = poll_fn(|cx| match Pin::new(&mut self.task).poll(cx) {
-            Poll::Ready(ended) => Poll::Ready(Some(ended)),
-            Poll::Pending => self.timer.as_mut().poll(cx).map(|()| None),
-        });
-        if let Some(ended) = ended.await {
+        if let Some(ended) = timer::before(&mut self.timer, &mut self.task).await {
             return ended.unwrap_or(Err(Reason::StoreUnavailable));
         }
         let Self { shared, task, .. } = *self;

@@ -50,6 +50,7 @@ mod shape;
 mod shelf;
 mod status;
 mod tags;
+mod timer;
 mod write;
 
 pub use cache_core::{ConfigError, Outcome};

@@ -9,6 +9,7 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
+use cache_core::Sleep;
 use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
@@ -69,11 +70,16 @@ impl<B: Body> ResponseBody<B> {
         }
     }
 
-    pub(crate) fn relayed(body: Box<ReadAhead<B>>, recorder: Recorder) -> Self
+    /// Other processes wait for it until `patience` ends.
+    pub(crate) fn relayed(
+        body: Box<ReadAhead<B>>,
+        recorder: Recorder,
+        patience: Option<Sleep>,
+    ) -> Self
     where
         B: Payload,
     {
-        let relay = Box::new(Relay::spawn(body, recorder));
+        let relay = Box::new(Relay::spawn(body, recorder, patience));
         Self {
             source: Source::Relayed { relay },
         }

@@ -81,6 +81,18 @@ impl Recorder {
         Some(self.candidate.take()?.store(data, trailers).1)
     }
 
+    /// See [`Candidate::step_aside`]. The recording ends if that fails.
+    pub async fn step_aside(&mut self) {
+        if let Some(candidate) = self.candidate.take() {
+            let moved = candidate.step_aside().await;
+            self.candidate = moved.inspect_err(|&why| self.report(&why.into())).ok();
+        }
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.candidate.is_some()
+    }
+
     /// Whether a reader that goes by `Content-Length` would stop here.
     pub fn has_all_bytes(&self) -> bool {
         (self.candidate.as_ref()).is_some_and(|candidate| candidate.ends_after(self.data.len()))

@@ -1,14 +1,15 @@
 //! Recording a body in a task of its own, for a cache with a store.
 //!
 //! Other processes wait for this load's lease, so the origin sets the pace and not the first
-//! client. And the end of the body is held back until the store has it, so a program that exits
-//! after its last read has not lost the entry.
+//! client, and a slow origin's load steps aside. The end of the body is held back until the store
+//! has it, so a program that exits after its last read has not lost the entry.
 
 use std::panic::resume_unwind;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::task::{Context, Poll, Waker, ready};
 
 use bytes::Bytes;
+use cache_core::Sleep;
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use tokio::sync::mpsc;
@@ -18,6 +19,7 @@ use tracing::Instrument;
 use super::{Polled, ReadAhead, Recorder};
 use crate::filing::Filing;
 use crate::service::Payload;
+use crate::timer::before;
 
 /// How far the task may be ahead of the client. The bytes are bounded by the recorder.
 const FRAMES_AHEAD: usize = 1024;
@@ -36,12 +38,14 @@ pub(crate) struct Relay<B: Body> {
 }
 
 impl<B: Payload> Relay<B> {
-    pub fn spawn(body: Box<ReadAhead<B>>, recorder: Recorder) -> Self {
+    pub fn spawn(body: Box<ReadAhead<B>>, recorder: Recorder, patience: Option<Sleep>) -> Self {
         let (sender, frames) = mpsc::channel(FRAMES_AHEAD);
+        let length = body.size_hint().exact();
+        let pump = pump(body, recorder, patience, sender);
         Self {
             frames,
-            length: body.size_hint().exact(),
-            task: Some(tokio::spawn(pump(body, recorder, sender).in_current_span())),
+            length,
+            task: Some(tokio::spawn(pump.in_current_span())),
             rest: None,
         }
     }
@@ -95,10 +99,15 @@ impl<B: Body> Drop for Relay<B> {
 async fn pump<B: Payload>(
     mut body: Box<ReadAhead<B>>,
     mut recorder: Recorder,
+    mut patience: Option<Sleep>,
     client: mpsc::Sender<Item<B>>,
 ) -> Rest<B> {
-    loop {
-        let mut polled = body.frame().await;
+    let mut ended = false;
+    while recorder.is_active() {
+        let Some(mut polled) = in_time(&mut patience, body.frame()).await else {
+            recorder.step_aside().await;
+            continue;
+        };
         let mut filing = recorder.record(&polled, body.is_end_stream());
         let mut last_bytes = None;
         if recorder.has_all_bytes() {
@@ -111,17 +120,28 @@ async fn pump<B: Payload>(
                 Poll::Pending => filing = recorder.finish(None),
             }
         }
-        let (recorded, ended) = (filing.is_some(), polled.is_none());
+        ended = polled.is_none();
         if let Some(filing) = filing {
             let filed = Filing::Done(filing.wait().await);
             recorder.report(&filed);
         }
         for frame in last_bytes.into_iter().chain(polled) {
-            // If the client has gone, this task is being aborted.
-            client.send(frame).await.ok();
-        }
-        if recorded {
-            return ((!ended).then_some(body), recorder);
+            // The client has gone only if this task is being aborted.
+            let mut sending = pin!(client.send(frame));
+            while in_time(&mut patience, &mut sending).await.is_none() {
+                recorder.step_aside().await;
+            }
         }
     }
+    ((!ended).then_some(body), recorder)
+}
+
+/// `None`, once, when `patience` runs out.
+async fn in_time<F: Future>(patience: &mut Option<Sleep>, work: F) -> Option<F::Output> {
+    let Some(timer) = patience else {
+        return Some(work.await);
+    };
+    let output = before(timer, work).await;
+    patience.take_if(|_| output.is_none());
+    output
 }

@@ -8,6 +8,7 @@ use http::HeaderMap;
 use http::header::TRAILER;
 
 use super::claimed::Claimed;
+use super::lease;
 use super::placement::Placement;
 use crate::ask::Kind;
 use crate::entry::{Entry, Listed, Stored, Variant};
@@ -17,6 +18,7 @@ use crate::reason::Reason;
 use crate::rules::storable::Verdict;
 use crate::rules::{fields, update};
 use crate::tags::{self, Tags};
+use crate::timer;
 
 /// Each 304 can add fields to an entry, and a `HeaderMap` panics when it is full.
 const MAX_FIELDS: usize = 1024;
@@ -72,6 +74,16 @@ impl Candidate {
 
     pub fn release_after(&self, delay: Duration) {
         self.claimed.load.release_after(delay);
+    }
+
+    /// Gives up the key's lease, and keeps the right to be stored.
+    pub async fn step_aside(mut self) -> Result<Self, Reason> {
+        let (tags, shared) = (self.terms().tags, &self.claimed.shared);
+        let mut timer = timer::after(shared.shelf.clock(), shared.config.store_timeout);
+        let moved = lease::step_aside(shared, self.claimed.load, tags);
+        let moved = timer::before(&mut timer, moved).await;
+        self.claimed.load = moved.ok_or(Reason::StoreUnavailable)??;
+        Ok(self)
     }
 
     /// Why it cannot be stored, whatever its body.

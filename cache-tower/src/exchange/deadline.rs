@@ -1,8 +1,5 @@
 //! Keeping a gRPC call's deadline while it waits. A `Channel` enforces it only inside this layer.
 
-use std::future::poll_fn;
-use std::pin::pin;
-use std::task::Poll;
 use std::time::Duration;
 
 use cache_core::__engine::Woken;
@@ -12,6 +9,7 @@ use super::Exchange;
 use crate::entry::Entry;
 use crate::rules::grpc_timeout;
 use crate::shelf::Waiter;
+use crate::timer::before;
 
 impl Exchange {
     /// Waits for another's load. When the call has no time left it goes on, to fail as it would
@@ -21,14 +19,9 @@ impl Exchange {
             return waiter.wait().await;
         };
         let mut timer = self.shared.shelf.clock().sleep_until(deadline);
-        let mut woken = pin!(waiter.wait());
-        let woken = poll_fn(|cx| match woken.as_mut().poll(cx) {
-            Poll::Pending => timer.as_mut().poll(cx).map(|()| Woken::Released),
-            ready => ready,
-        });
-        let woken = woken.await;
+        let woken = before(&mut timer, waiter.wait()).await;
         self.pass_on(Some(deadline), request);
-        woken
+        woken.unwrap_or(Woken::Released)
     }
 
     pub(super) fn deadline(&self, request: &HeaderMap) -> Option<Duration> {

@@ -10,6 +10,7 @@ mod claimed;
 mod consult;
 mod deadline;
 mod forward;
+mod lease;
 mod placement;
 mod settle;
 mod settled;

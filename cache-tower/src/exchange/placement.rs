@@ -1,27 +1,21 @@
 //! Putting a response under its key, and into its list of variants.
 //!
-//! `Vary` may put a response under another key than the one that was looked up. In memory, a fork
-//! of the load answers for the time since that began. A store knows only the first key's lease. So
-//! the fork's lease is taken first, then the first lease is spent on a record with the response's
-//! tags, and only if that stands is the response saved: between them the two leases leave no gap.
+//! `Vary` may put a response under another key than the one that was looked up. A fork of the load
+//! then answers for the time since that began; in a store, see [`lease`](super::lease).
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use cache_core::__engine::{Consulted, Tags, Terms};
-use cache_core::StoreError;
+use cache_core::__engine::{Tags, Terms};
 use http::HeaderName;
 
 use super::claimed::Claimed;
+use super::lease::{filed, lease, vouch};
 use crate::entry::{Entry, Listed};
 use crate::filing::{Filed, Filing};
 use crate::key::Key;
 use crate::layer::Shared;
 use crate::reason::Reason;
 use crate::shelf::Load;
-
-/// The life of a record that is written only to see whether the store accepts it.
-const PROBE_LIFE: Duration = Duration::from_secs(60);
 
 pub(super) struct Placement {
     pub key: Key,
@@ -113,13 +107,7 @@ impl Placement {
         }
         if let Some(looked_up) = looked_up {
             // This also replaces the response that the origin has overruled.
-            let terms = Terms {
-                keep: PROBE_LIFE,
-                memory_only: true,
-                ..self.list_terms(true)
-            };
-            let nothing = Entry::Variants(Arc::default());
-            filed(looked_up.save_uncounted(nothing, terms).await)?;
+            vouch(looked_up, self.terms.tags.clone()).await?;
         }
         if !load.can_keep() {
             return Err(Reason::StoreUnavailable);
@@ -138,25 +126,5 @@ impl Placement {
             memory_only: self.terms.memory_only,
             ..Terms::default()
         }
-    }
-}
-
-/// Asks for the right to replace whatever the store has. It waits for no other load.
-async fn lease(shared: &Shared, mut load: Load) -> Load {
-    while load.must_consult() {
-        let timeout = shared.config.store_timeout;
-        load = match (load.consult_within(timeout, Duration::ZERO, |_, _| false)).await {
-            Consulted::Restored(load) | Consulted::Lead(load) => load,
-            Consulted::Found(_) => unreachable!("no value is usable"),
-        };
-    }
-    load
-}
-
-fn filed(saved: Result<bool, StoreError>) -> Filed {
-    match saved {
-        Ok(true) => Ok(()),
-        Ok(false) => Err(Reason::Invalidated),
-        Err(_) => Err(Reason::StoreUnavailable),
     }
 }

@@ -23,6 +23,7 @@ use crate::service::Payload;
 use crate::shelf::Load;
 use crate::status::Status;
 use crate::tags::Tags;
+use crate::timer;
 
 /// How long waiters depend on the first client's appetite for the body.
 const PATIENCE_WITH_BODY: Duration = Duration::from_secs(1);
@@ -115,7 +116,8 @@ impl Exchange {
         }
         let recorder = Recorder::new(candidate);
         let body = if self.shared.shelf.has_store() {
-            ResponseBody::relayed(body, recorder)
+            let patience = || timer::after(self.shared.shelf.clock(), PATIENCE_WITH_BODY);
+            ResponseBody::relayed(body, recorder, (!self.background).then(patience))
         } else {
             ResponseBody::recording(body, Some(recorder))
         };

@@ -135,3 +135,44 @@ async fn a_body_that_breaks_or_outgrows_the_limit_arrives_as_it_is_and_is_not_st
     assert_eq!(body.collect().await.unwrap().to_bytes(), "abcdefghi");
     assert!(fleet.store.records().is_empty());
 }
+
+#[tokio::test]
+async fn a_slow_body_lets_other_processes_go_after_a_second_and_is_still_stored() {
+    for said in [CACHEABLE, VARIES] {
+        let fleet = Fleet::default();
+        let (a, b) = (fleet.start().await, fleet.start().await);
+        let (feed, body) = begin(&a, said).await;
+        let waiting = b.send(GET).await;
+        settle().await;
+        b.assert_no_call().await;
+        b.advance(1);
+        b.call().await.reply(response(503, "", ""));
+        assert_eq!(waiting.got().await.status, 503);
+
+        b.advance(20);
+        feed.data("slow");
+        drop(feed);
+        body.collect().await.unwrap();
+        assert_eq!(b.hit(GET).await.body, "slow");
+    }
+}
+
+#[tokio::test]
+async fn a_slow_body_does_not_outlast_an_invalidation_before_or_after_that_second() {
+    for (before, after) in [(0, 1), (1, 0)] {
+        let fleet = Fleet::default();
+        let unheard = Unheard(fleet.store.another_process(), Default::default());
+        let (a, _) = fleet.start_with(|cache| cache.store(unheard)).await;
+        let b = fleet.start().await;
+        let (feed, body) = begin(&a, CACHEABLE).await;
+        a.advance(before);
+        settle().await;
+        b.miss(PUT, response(204, "", "")).await;
+        a.advance(after);
+        settle().await;
+        feed.data("outdated");
+        drop(feed);
+        assert_eq!(body.collect().await.unwrap().to_bytes(), "outdated");
+        assert!(!fleet.holds("outdated"));
+    }
+}
