@@ -72,7 +72,11 @@ impl Backend {
                 .take();
             let request = Request::new(slot(index.as_bytes()), [page]).repeatable();
             let entries: Vec<(String, String)>;
-            (cursor, entries) = answer::<(u64, _)>(self.link()?, request).await?.value;
+            (cursor, entries) = match answer::<(u64, _)>(self.link()?, request).await {
+                // Something else is under the index's name, and asking again will not help.
+                Err(error) if error.code() == Some("WRONGTYPE") => return Ok(()),
+                page => page?.value,
+            };
 
             let keys = entries.iter().filter_map(|(key, _)| key.parse().ok());
             try_join_all(keys.map(|key| self.remove(key))).await?;

@@ -1,27 +1,16 @@
-//! A lease: kept alive while its load runs, and ended by a commit or a release.
+//! A lease: kept alive while its load runs, and given back unless a commit spends it.
 
 use std::sync::Arc;
 
-use cache_core::store::{Digest, Record};
+use cache_core::store::Digest;
 use redis::RedisResult;
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, timeout_at};
 
 use super::Backend;
-use super::layout::{ROOT, Stamp, encode, hex, millis, random_token};
-use super::script::{Answer, COMMIT, LEASE, answer};
-use super::tags::{Position, Purpose};
+use super::layout::{millis, random_token};
+use super::script::{LEASE, answer};
 use super::watch::Watch;
-use crate::link::{Request, slot};
-
-/// What a load needs for its commit.
-pub(super) struct Held {
-    pub watch: Watch,
-    pub tenure: Tenure,
-    /// The tags known before the load, as they were then.
-    pub stamps: Vec<Stamp>,
-    pub position: Position,
-}
 
 /// Releases the lease when dropped, if it may be held.
 pub(super) struct Tenure {
@@ -53,7 +42,8 @@ impl Tenure {
         &self.token
     }
 
-    pub fn refused(&mut self) {
+    /// The lease was refused, or has been spent.
+    pub fn forget(&mut self) {
         self.may_hold = false;
     }
 
@@ -64,7 +54,9 @@ impl Tenure {
         self.keeper = self.backend.spawn(keeper);
     }
 
-    fn stop_keeping(&mut self) {
+    /// Stops renewing, and taking the end of the lease for a loss.
+    pub fn stop_keeping(&mut self) {
+        self.backend.changes.disown_if(self.key, &self.token);
         if let Some(keeper) = self.keeper.take() {
             keeper.abort();
         }
@@ -74,7 +66,6 @@ impl Tenure {
 impl Drop for Tenure {
     fn drop(&mut self) {
         self.stop_keeping();
-        self.backend.changes.disown_if(self.key, &self.token);
         if self.may_hold {
             let (backend, key, token) = (self.backend.clone(), self.key, self.token.clone());
             // If this fails, the lease runs out.
@@ -116,70 +107,5 @@ impl Backend {
         let request = LEASE.whole(&[&self.names().lease(key)], (token, 0));
         answer::<()>(self.link()?, request.repeatable()).await?;
         Ok(())
-    }
-
-    pub(super) async fn commit(&self, held: Held, record: Option<Record>) -> RedisResult<bool> {
-        let Held {
-            mut watch,
-            mut tenure,
-            stamps: before,
-            position,
-        } = held;
-        let key = watch.key;
-        let record = record.filter(|record| !record.expires_in().is_zero());
-
-        // The indexes come before the write, so that an erase which the checks miss finds the entry.
-        let mut learnt = record
-            .as_ref()
-            .map_or(Vec::new(), |record| record.tags().to_vec());
-        learnt.retain(|tag| *tag != ROOT && before.iter().all(|stamp| stamp.tag != *tag));
-        let tags = before
-            .iter()
-            .map(|stamp| stamp.tag)
-            .chain(learnt.iter().copied());
-        let tags = match &record {
-            Some(record) => {
-                self.tags(tags, record.expires_in(), Purpose::Commit(key))
-                    .await?
-            }
-            None => self.tags(tags, Default::default(), Purpose::Check).await?,
-        };
-        let stamps: Vec<_> = tags.value.iter().map(|state| state.stamp).collect();
-        if !stamps.starts_with(&before) || !self.unselected(&position, &learnt).await? {
-            return Ok(false);
-        }
-
-        // The commit ends the lease, which the keeper must not take for a loss.
-        tenure.stop_keeping();
-        self.changes.disown_if(key, tenure.token());
-        watch.begin_commit();
-        let (entry, lease) = (self.names().entry(key), self.names().lease(key));
-        let fields = record.as_ref().map(|record| {
-            (
-                millis(record.expires_in()),
-                hex(record.id()),
-                record.bytes(),
-                encode(&stamps),
-            )
-        });
-        let args = (tenure.token(), fields);
-        let written = COMMIT
-            .run_as::<bool>(Request::settled, self.link()?, &[&entry, &lease], args)
-            .await?;
-        tenure.refused();
-        let Some(record) = record.filter(|_| written.value) else {
-            return Ok(written.value);
-        };
-
-        // The push for this write has come, and looked like any other. Reading the id back shows
-        // that it hid no other, and arms tracking again.
-        watch.reset();
-        let read = Request::new(
-            slot(entry.as_bytes()),
-            [redis::cmd("HGET").arg(&entry).arg("id").take()],
-        );
-        let Answer { value: id, tracked } = answer::<Option<String>>(self.link()?, read).await?;
-        watch.hand_over(tracked && tags.tracked && id == Some(hex(record.id())));
-        Ok(true)
     }
 }

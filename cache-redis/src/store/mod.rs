@@ -11,6 +11,8 @@
 mod breaker;
 mod builder;
 mod change;
+mod commit;
+mod hush;
 mod layout;
 mod lease;
 mod read;

@@ -8,8 +8,9 @@ use redis::RedisResult;
 use tokio::time::{Instant, timeout};
 
 use super::Backend;
+use super::commit::Held;
 use super::layout::{ROOT, decode, hex, millis, unhex};
-use super::lease::{Held, Tenure};
+use super::lease::Tenure;
 use super::script::{ACQUIRE, Answer, answer};
 use super::tags::{Purpose, Verdict, judge};
 use crate::link::{Request, slot};
@@ -82,7 +83,7 @@ impl Backend {
                     position,
                 })));
             }
-            tenure.refused();
+            tenure.forget();
 
             if verdict == "hit" {
                 match self

@@ -1,7 +1,4 @@
 //! Tags: a key with a random token each, which a record quotes and an invalidation deletes.
-//!
-//! A tag's key is created before it is read. Were a missing one tracked, its creation by the next
-//! load would be pushed, and would revoke that very load.
 
 use std::time::{Duration, SystemTime};
 
@@ -11,7 +8,8 @@ use redis::{FromRedisValue, RedisResult, ToRedisArgs};
 
 use super::Backend;
 use super::layout::{ROOT, Stamp, millis, random_token, unhex};
-use super::script::{Answer, LOG, TAG};
+use super::script::{Answer, LOG, TAG, answer};
+use crate::link::{Request, slot};
 
 /// How many times of `mark_stale` a tag remembers; the scripts agree.
 const REMEMBERED_MARKS: u64 = 8;
@@ -21,14 +19,18 @@ const REMEMBERED_MARKS: u64 = 8;
 pub(super) enum Purpose {
     /// To judge a record.
     Check,
-    /// Before a load, whose record the tags should outlive.
+    /// Before a load. Missing tags are made, to outlive its record.
     Load,
     /// Before writing this key's record, which also goes into the tags' indexes.
     Commit(Digest),
+    /// To make them outlive a record, which is pushed like any other change.
+    Extend,
 }
 
 pub(super) struct TagState {
     pub stamp: Stamp,
+    /// What its key has left to live, in milliseconds.
+    pub left: u64,
     /// Milliseconds since the Unix epoch, by the mark's number modulo their count.
     mark_times: Vec<Option<u64>>,
 }
@@ -69,27 +71,50 @@ impl Backend {
             Purpose::Commit(key) if tag != ROOT => (&[&*name, &*index][..], Some(key.to_string())),
             _ => (&[&*name][..], None),
         };
-        let extends = !matches!(purpose, Purpose::Check);
-        let args = (random_token(), millis(life), extends, entry);
-        let Answer { value, tracked } = TAG
-            .run::<Vec<Option<String>>>(self.link()?, keys, args)
-            .await?;
+        let (action, manner): (_, fn(_) -> _) = match purpose {
+            Purpose::Check => ("check", Request::repeatable),
+            Purpose::Load | Purpose::Commit(_) => ("take", Request::repeatable),
+            Purpose::Extend => ("extend", Request::settled),
+        };
+        let unused = random_token();
+        let args = (action, &unused, millis(life), entry);
+        let answer = TAG.run_as(manner, self.link()?, keys, args).await?;
+        let fields: Vec<Option<String>> = answer.value;
 
-        let mut fields = value.into_iter();
-        let token = unhex(&fields.next().flatten().unwrap_or_default());
+        let mut fields = fields.into_iter();
+        // A missing tag gets a token that no record has.
+        let token = unhex(&fields.next().flatten().unwrap_or(unused));
         let mut numbers = fields.map(|field| field?.parse().ok());
-        let stamp = Stamp {
-            tag,
-            token,
-            marks: numbers.next().flatten().unwrap_or(0),
+        let [left, marks] = [(); 2].map(|()| numbers.next().flatten().unwrap_or(0));
+        let stamp = Stamp { tag, token, marks };
+        let value = TagState {
+            stamp,
+            left,
+            mark_times: numbers.collect(),
         };
         Ok(Answer {
-            value: TagState {
-                stamp,
-                mark_times: numbers.collect(),
-            },
-            tracked,
+            value,
+            tracked: answer.tracked,
         })
+    }
+
+    /// Makes a tag outlive a record. The push for that would revoke the record's own load, so the
+    /// tag's pushes are held back for a moment, and reported only if more than its life has changed.
+    pub(super) async fn extend(&self, stamp: Stamp, life: Duration) -> RedisResult<()> {
+        // Earlier pushes may be about an earlier token, which `stamp` knows nothing of.
+        let ping = Request::new(
+            slot(self.names().tag(stamp.tag).as_bytes()),
+            [redis::cmd("PING")],
+        );
+        answer::<()>(self.link()?, ping.settled()).await?;
+        let mut hush = self.changes.tags.hush(stamp.tag);
+        self.tag(stamp.tag, life, Purpose::Extend).await?;
+        hush.end();
+        let now = self.tag(stamp.tag, life, Purpose::Check).await?;
+        if now.tracked && now.value.stamp == stamp {
+            hush.missed_nothing();
+        }
+        Ok(())
     }
 
     pub(super) async fn log_position(&self) -> RedisResult<Position> {

@@ -17,12 +17,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use cache_core::store::{Digest, Subscribers};
 use tokio::sync::watch;
 
-use super::layout::{Named, Names, ROOT};
+use super::hush::TagReports;
+use super::layout::{Named, Names};
 use crate::link::{Listener, NodeId};
 
 pub(super) struct Changes {
     pub names: Names,
     pub subscribers: Subscribers,
+    pub tags: TagReports,
     watched: Mutex<HashMap<Digest, Watched>>,
 }
 
@@ -41,9 +43,11 @@ struct Watched {
 
 impl Changes {
     pub fn new(names: Names) -> Self {
+        let subscribers = Subscribers::new();
         Self {
             names,
-            subscribers: Subscribers::new(),
+            tags: TagReports::new(subscribers.clone()),
+            subscribers,
             watched: Mutex::default(),
         }
     }
@@ -110,9 +114,7 @@ impl Listener for Changes {
                     watched.wake.send_replace(());
                 }
             }
-            Some(Named::Tag(ROOT)) => self.subscribers.flush(),
-            // A push does not say what changed. Records that are only stale will be read again.
-            Some(Named::Tag(tag)) => self.subscribers.tag_invalidated(tag),
+            Some(Named::Tag(tag)) => self.tags.pushed(tag),
             None => {}
         }
     }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use cache_core::{Cache, Outcome};
 
-use super::{expect, process, read, store};
+use super::{caches, expect, process, read, store};
 use crate::support::{Server, endpoint};
 
 #[tokio::test]
@@ -31,6 +31,22 @@ async fn whatever_does_not_decode_is_a_counted_miss_and_is_replaced() {
         );
         expect(&connect().await, "k", "unused", "new", Outcome::StoreHit).await;
     }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_store_whose_every_key_was_overwritten_mends_itself() {
+    let server = Server::start();
+    let connect = || process(endpoint(&server.url()));
+    read(&connect().await, "k", "v").await;
+    for key in server.query::<Vec<String>>("KEYS *") {
+        server.run(&format!("SET {key} junk"));
+    }
+    let cache = connect().await;
+    cache.tagged("k").mark_stale().await.unwrap();
+    cache.tagged("value").erase().await.unwrap();
+    caches(&cache, "k", "v").await;
+    expect(&connect().await, "k", "unused", "v", Outcome::StoreHit).await;
 }
 
 #[tokio::test]

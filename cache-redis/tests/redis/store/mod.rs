@@ -133,6 +133,7 @@ async fn a_process_keeps_in_memory_what_it_has_just_written() {
                 1 => cache.tagged("k").invalidate().await.unwrap(),
                 _ => cache.all().erase().await.unwrap(),
             }
+            assert_eq!(cache.get("k").await, None);
             expect(&cache, "k", "loaded", "loaded", Outcome::Miss).await;
             expect(&cache, "k", "unused", "loaded", Outcome::Hit).await;
             cache.insert("k".into(), "inserted".into()).await.unwrap();
@@ -153,4 +154,24 @@ async fn options_that_cannot_work_are_named() {
         let error = builder.connect().await.unwrap_err();
         assert!(error.to_string().contains(expected), "{error}");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_cached_function_shares_its_answers_through_a_lazy_store() {
+    static URL: std::sync::OnceLock<String> = std::sync::OnceLock::new();
+
+    #[cache_core::cached(ttl = "1h", name = "square", store = RedisStore::lazy(endpoint(URL.wait())))]
+    async fn square(n: u64) -> u64 {
+        n * n
+    }
+
+    let server = Server::start();
+    URL.set(server.url()).unwrap();
+    assert_eq!(square(7).await, 49);
+    let other = Cache::<u64, u64>::builder().name("square").ttl(HOUR);
+    let other = other.store(store(endpoint(&server.url())).await).build();
+    assert_eq!(other.get(&7).await, Some(49));
+    other.insert(7, 0).await.unwrap();
+    until("the function follows", async || square(7).await == 0).await;
 }

@@ -164,19 +164,27 @@ async fn namespaces_and_secrets_keep_stores_apart() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn a_tag_that_is_about_to_expire_is_extended_and_keeps_its_entries() {
-    let server = Server::start();
-    let (one, other) = two_processes(&server).await;
-    read(&one, "k/1", "v").await;
-    let tags: Vec<String> = server.query("KEYS cache:tag:*");
-    tags.iter()
-        .for_each(|tag| server.run(&format!("EXPIRE {tag} 600")));
-    caches(&other, "k/2", "v").await;
-    let short = |tag: &&String| server.query::<u64>(&format!("TTL {tag}")) < HOUR.as_secs();
-    assert_eq!(
-        tags.iter().filter(short).count(),
-        1,
-        "only `k/1` is not shared"
-    );
-    expect(&other, "k/1", "unused", "v", Outcome::StoreHit).await;
+async fn a_tag_that_is_about_to_expire_is_extended_at_no_cost_to_the_load() {
+    for transport in crate::support::TRANSPORTS {
+        let server = Server::start();
+        let connect = || process(transport(endpoint(&server.url())));
+        read(&connect().await, "k/1", "v").await;
+        let tags: Vec<String> = server.query("KEYS cache:tag:*");
+        for tag in &tags {
+            server.run(&format!("EXPIRE {tag} 600"));
+        }
+        let cache = connect().await;
+        expect(&cache, "k/2", "v", "v", Outcome::Miss).await;
+        expect(&cache, "k/2", "unused", "v", Outcome::Hit).await;
+        let short = |tag: &&String| server.query::<u64>(&format!("TTL {tag}")) < HOUR.as_secs();
+        assert_eq!(
+            tags.iter().filter(short).count(),
+            1,
+            "only `k/1` is not shared"
+        );
+        expect(&cache, "k/1", "unused", "v", Outcome::StoreHit).await;
+
+        connect().await.tagged("k").invalidate().await.unwrap();
+        until("the tag is still tracked", async || cache.is_empty()).await;
+    }
 }

@@ -1,0 +1,95 @@
+//! Writing a record, unless its key or one of its tags has changed since its load began.
+
+use std::time::Duration;
+
+use cache_core::store::{Digest, Record};
+use futures_util::future::try_join_all;
+use redis::RedisResult;
+
+use super::Backend;
+use super::layout::{ROOT, Stamp, encode, hex, millis};
+use super::lease::Tenure;
+use super::script::{Answer, COMMIT, answer};
+use super::tags::{Position, Purpose};
+use super::watch::Watch;
+use crate::link::{Request, slot};
+
+/// What a load needs for its commit.
+pub(super) struct Held {
+    pub watch: Watch,
+    pub tenure: Tenure,
+    /// The tags known before the load, as they were then.
+    pub stamps: Vec<Stamp>,
+    pub position: Position,
+}
+
+impl Backend {
+    pub(super) async fn commit(&self, mut held: Held, record: Option<Record>) -> RedisResult<bool> {
+        let record = record.filter(|record| !record.expires_in().is_zero());
+        let Some(stamps) = self.stamp(&held, record.as_ref()).await? else {
+            return Ok(false);
+        };
+
+        held.tenure.stop_keeping();
+        held.watch.begin_commit();
+        let key = held.watch.key;
+        let (entry, lease) = (self.names().entry(key), self.names().lease(key));
+        let fields = record.as_ref().map(|record| {
+            let life = millis(record.expires_in());
+            (
+                life,
+                hex(record.id()),
+                record.bytes(),
+                encode(&stamps.value),
+            )
+        });
+        let (keys, args) = ([&*entry, &*lease], (held.tenure.token(), fields));
+        let answered = COMMIT.run_as(Request::settled, self.link()?, &keys, args);
+        let written: bool = answered.await?.value;
+        held.tenure.forget();
+        let Some(record) = record.filter(|_| written) else {
+            return Ok(written);
+        };
+
+        // The push for this write has come, and looked like any other. Reading the id back shows
+        // that it hid no other, and arms tracking again.
+        held.watch.reset();
+        let read = redis::cmd("HGET").arg(&entry).arg("id").take();
+        let read = Request::new(slot(entry.as_bytes()), [read]);
+        let id = answer::<Option<String>>(self.link()?, read).await?;
+        let unchanged = id.value == Some(hex(record.id()));
+        held.watch
+            .hand_over(unchanged && id.tracked && stamps.tracked);
+        Ok(true)
+    }
+
+    /// The stamps for `record`, or `None` if one of its tags may have been selected.
+    ///
+    /// It enters the indexes before it is written, so an erase that this misses finds the entry.
+    async fn stamp(
+        &self,
+        held: &Held,
+        record: Option<&Record>,
+    ) -> RedisResult<Option<Answer<Vec<Stamp>>>> {
+        let known = || held.stamps.iter().map(|stamp| stamp.tag);
+        let is_new = |tag: &Digest| *tag != ROOT && !known().any(|known| known == *tag);
+        let all = record.map_or(&[][..], Record::tags).iter().copied();
+        let learnt: Vec<_> = all.filter(is_new).collect();
+        let (life, purpose) = match record {
+            Some(record) => (record.expires_in(), Purpose::Commit(held.watch.key)),
+            None => (Duration::ZERO, Purpose::Check),
+        };
+        let tags = known().chain(learnt.iter().copied());
+        let Answer {
+            value: states,
+            tracked,
+        } = self.tags(tags, life, purpose).await?;
+        let value: Vec<_> = states.iter().map(|state| state.stamp).collect();
+        if !value.starts_with(&held.stamps) || !self.unselected(&held.position, &learnt).await? {
+            return Ok(None);
+        }
+        let short = states.iter().filter(|state| state.left < millis(life));
+        try_join_all(short.map(|state| self.extend(state.stamp, life))).await?;
+        Ok(Some(Answer { value, tracked }))
+    }
+}
