@@ -6,6 +6,7 @@
 #[path = "../tests/redis/support/server.rs"]
 mod server;
 
+use std::collections::HashMap;
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
@@ -14,38 +15,82 @@ use cache_redis::{RedisStore, TrackingClient};
 use redis::aio::ConnectionLike;
 use redis::caching::CacheConfig;
 use redis::io::tcp::TcpSettings;
-use redis::{AsyncCommands, AsyncConnectionConfig, IntoConnectionInfo};
+use redis::{
+    AsyncCommands, AsyncConnectionConfig, Cmd, IntoConnectionInfo, Pipeline, RedisFuture, Value,
+};
 
 const KEYS: usize = 1000;
 const VALUE_BYTES: usize = 64;
-const ROUNDS: usize = 15;
 const TTL: Duration = Duration::from_secs(3600);
+const ROUNDS: usize = 5;
+const HIT_ROUNDS: usize = 200;
+/// The reads in a round that goes to the server.
+const SHORT: usize = 20;
 
-/// The rounds of one case. All cases take turns, so that a noisy moment falls on each.
+const WIRE: &str = "GET on loopback";
+const FLOOR: &str = "a connection that does nothing";
+const THEIR_HIT: &str = "redis cache-aio hit";
+const OUR_HIT: &str = "TrackingClient hit";
+const THEIR_CMD: &str = "redis cache-aio hit, prebuilt Cmd";
+const OUR_CMD: &str = "TrackingClient hit, prebuilt Cmd";
+const OUR_MISS: &str = "TrackingClient miss";
+const ALONE: &str = "memory hit without a store";
+const SHARED: &str = "memory hit with a RedisStore";
+const STORE_HIT: &str = "RedisStore hit";
+const STORE_MISS: &str = "RedisStore miss and commit";
+const CASES: [&str; 11] = [
+    WIRE, FLOOR, THEIR_HIT, OUR_HIT, THEIR_CMD, OUR_CMD, OUR_MISS, ALONE, SHARED, STORE_HIT,
+    STORE_MISS,
+];
+
+/// Rounds are short and the cases take turns, so that a noisy moment favours none.
 #[derive(Default)]
-struct Timing(Vec<f64>);
+struct Timings(HashMap<&'static str, Vec<f64>>);
 
-impl Timing {
-    async fn round(&mut self, keys: &[String], passes: usize, mut read: impl AsyncFnMut(&String)) {
+impl Timings {
+    async fn round<T>(&mut self, case: &'static str, inputs: &[T], mut read: impl AsyncFnMut(&T)) {
         let began = Instant::now();
-        for _ in 0..passes {
-            for key in keys {
-                read(black_box(key)).await;
-            }
+        for input in inputs {
+            read(black_box(input)).await;
         }
-        self.0
-            .push(began.elapsed().as_nanos() as f64 / (passes * keys.len()) as f64);
+        let each = began.elapsed().as_nanos() as f64 / inputs.len() as f64;
+        self.0.entry(case).or_default().push(each);
     }
 
-    /// Prints the fastest and the median round, and returns the fastest.
-    fn report(mut self, name: &str) -> f64 {
-        self.0.sort_by(f64::total_cmp);
-        println!(
-            "{name:<52}{:>10.0}{:>10.0}",
-            self.0[0],
-            self.0[self.0.len() / 2]
-        );
-        self.0[0]
+    /// A round after one that refills the processor's caches.
+    async fn warm<T>(&mut self, case: &'static str, inputs: &[T], mut read: impl AsyncFnMut(&T)) {
+        self.round("warm-up", inputs, &mut read).await;
+        self.round(case, inputs, read).await;
+    }
+
+    /// The median and the fastest round.
+    fn of(&self, case: &str) -> (f64, f64) {
+        let mut rounds = self.0[case].clone();
+        rounds.sort_by(f64::total_cmp);
+        (rounds[rounds.len() / 2], rounds[0])
+    }
+}
+
+/// Answers at once with a copy of one value: what the `redis` crate's interface costs any cache.
+struct Floor(Value);
+
+impl ConnectionLike for Floor {
+    fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
+        black_box(command);
+        Box::pin(async { Ok(self.0.clone()) })
+    }
+
+    fn req_packed_commands<'a>(
+        &'a mut self,
+        _: &'a Pipeline,
+        _: usize,
+        count: usize,
+    ) -> RedisFuture<'a, Vec<Value>> {
+        Box::pin(async move { Ok(vec![self.0.clone(); count]) })
+    }
+
+    fn get_db(&self) -> i64 {
+        0
     }
 }
 
@@ -86,6 +131,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .connect()
         .await?;
 
+    let mut floor = Floor(Value::BulkString(vec![b'x'; VALUE_BYTES]));
+
     let builder = || Cache::builder().name("bench").ttl(TTL);
     let alone = builder().build();
     let shared = builder()
@@ -100,59 +147,30 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         load(&alone, key).await;
     }
 
-    let [
-        mut wire,
-        mut their_hit,
-        mut our_hit,
-        mut their_bare,
-        mut our_bare,
-    ] = <[Timing; 5]>::default();
-    let [
-        mut our_miss,
-        mut without,
-        mut with,
-        mut store_hit,
-        mut store_miss,
-    ] = <[Timing; 5]>::default();
+    let mut times = Timings::default();
+    #[rustfmt::skip]
     for _ in 0..ROUNDS {
-        wire.round(&keys, 1, async |key| get(&mut plain, key).await)
-            .await;
         ours.flush_local();
-        our_miss
-            .round(&keys, 1, async |key| get(&mut ours, key).await)
-            .await;
-        their_hit
-            .round(&keys, 50, async |key| get(&mut theirs, key).await)
-            .await;
-        our_hit
-            .round(&keys, 50, async |key| get(&mut ours, key).await)
-            .await;
-        let mut next = commands.iter().cycle();
-        their_bare
-            .round(&keys, 50, async |_| {
-                ask(&mut theirs, next.next().unwrap()).await
-            })
-            .await;
-        our_bare
-            .round(&keys, 50, async |_| {
-                ask(&mut ours, next.next().unwrap()).await
-            })
-            .await;
-
         shared.all().erase().await?;
-        store_miss
-            .round(&keys, 1, async |key| load(&shared, key).await)
-            .await;
+        for keys in keys.chunks(SHORT) {
+            times.round(WIRE, keys, async |key| get(&mut plain, key).await).await;
+            times.round(OUR_MISS, keys, async |key| get(&mut ours, key).await).await;
+            times.round(STORE_MISS, keys, async |key| load(&shared, key).await).await;
+        }
         shared.all().invalidate_local();
-        store_hit
-            .round(&keys, 1, async |key| load(&shared, key).await)
-            .await;
-        without
-            .round(&keys, 200, async |key| load(&alone, key).await)
-            .await;
-        with.round(&keys, 200, async |key| load(&shared, key).await)
-            .await;
-    }
+        for keys in keys.chunks(SHORT) {
+            times.round(STORE_HIT, keys, async |key| load(&shared, key).await).await;
+        }
+        for _ in 0..HIT_ROUNDS {
+            times.warm(FLOOR, &keys, async |key| get(&mut floor, key).await).await;
+            times.warm(THEIR_HIT, &keys, async |key| get(&mut theirs, key).await).await;
+            times.warm(OUR_HIT, &keys, async |key| get(&mut ours, key).await).await;
+            times.warm(THEIR_CMD, &commands, async |cmd| ask(&mut theirs, cmd).await).await;
+            times.warm(OUR_CMD, &commands, async |cmd| ask(&mut ours, cmd).await).await;
+            times.warm(ALONE, &keys, async |key| load(&alone, key).await).await;
+            times.warm(SHARED, &keys, async |key| load(&shared, key).await).await;
+        }
+    };
     // Every case has measured what its name says.
     assert_eq!(
         theirs.get_cache_statistics().map(|stats| stats.miss),
@@ -162,39 +180,28 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     assert_eq!(shared.stats().loads(), (ROUNDS * KEYS) as u64);
 
     println!(
-        "{:<52}{:>10}{:>10}",
-        "nanoseconds for one read", "fastest", "median"
+        "{:<48}{:>10}{:>10}",
+        "nanoseconds for one read", "median", "fastest"
     );
-    let wire = wire.report("GET on loopback");
-    let their_hit = their_hit.report("hit, the redis crate's cache");
-    let our_hit = our_hit.report("hit, TrackingClient");
-    let their_bare = their_bare.report("hit with a prebuilt Cmd, the redis crate's cache");
-    let our_bare = our_bare.report("hit with a prebuilt Cmd, TrackingClient");
-    let our_miss = our_miss.report("miss, TrackingClient");
-    let without = without.report("memory hit, Cache without a store");
-    let with = with.report("memory hit, Cache with a RedisStore");
-    let store_hit = store_hit.report("hit in Redis, Cache with a RedisStore");
-    let store_miss = store_miss.report("miss, Cache with a RedisStore");
-
-    println!();
-    println!(
-        "A tracked hit is {:.1}x as fast as the redis crate's",
-        their_hit / our_hit
-    );
-    println!("  ({:.1}x with a prebuilt Cmd)", their_bare / our_bare);
-    println!("  and {:.0}x as fast as a GET on loopback.", wire / our_hit);
-    println!(
-        "A memory hit takes {:.2}x as long with a RedisStore as without.",
-        with / without
-    );
-    println!(
-        "A tracked miss takes {:.1}x as long as a GET;",
-        our_miss / wire
-    );
-    println!(
-        "  a hit in the store {:.1}x, and a miss {:.1}x.",
-        store_hit / wire,
-        store_miss / wire
-    );
+    for case in CASES {
+        let (median, fastest) = times.of(case);
+        println!("{case:<48}{median:>10.0}{fastest:>10.0}");
+    }
+    println!("\nratios of the medians");
+    for (slower, faster) in [
+        (THEIR_HIT, OUR_HIT),
+        (THEIR_CMD, OUR_CMD),
+        (THEIR_HIT, FLOOR),
+        (WIRE, OUR_HIT),
+        (SHARED, ALONE),
+        (OUR_MISS, WIRE),
+        (STORE_HIT, WIRE),
+        (STORE_MISS, WIRE),
+    ] {
+        println!(
+            "{:>8.2}  {slower} / {faster}",
+            times.of(slower).0 / times.of(faster).0
+        );
+    }
     Ok(())
 }

@@ -39,6 +39,7 @@ pub(crate) enum Kind {
     Refused(&'static str),
 }
 
+#[inline]
 pub(crate) fn args(command: &Cmd) -> impl Iterator<Item = &[u8]> + Clone {
     command.args_iter().map(|arg| match arg {
         Arg::Simple(bytes) => bytes,

@@ -34,14 +34,14 @@ impl CommandKey {
 
 impl Hash for CommandKey {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.args().for_each(|arg| arg.hash(state));
+        self.args().for_each(|arg| state.write(arg));
     }
 }
 
 impl Hash for CommandRef<'_> {
     #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        args(self.0).for_each(|arg| arg.hash(state));
+        args(self.0).for_each(|arg| state.write(arg));
     }
 }
 
