@@ -105,23 +105,6 @@ mod tests {
     use crate::rules::headers;
 
     #[test]
-    fn a_timeout_is_read_and_written_in_at_most_eight_digits() {
-        let mut request = headers("grpc-timeout: 2M");
-        let left = timeout(&request).unwrap() - Duration::from_secs(1);
-        set_timeout(&mut request, left);
-        assert_eq!(request, headers("grpc-timeout: 119000m"));
-        for bad in ["", "S", "5", "5s", "-5S"] {
-            assert_eq!(timeout(&headers(&format!("grpc-timeout: {bad}"))), None);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::rules::headers;
-
-    #[test]
     fn metadata_shortens_every_life() {
         let policy = Policy {
             negative_ttl: Some(Duration::from_secs(30)),

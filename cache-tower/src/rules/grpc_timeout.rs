@@ -31,3 +31,20 @@ pub(crate) fn set(request: &mut HeaderMap, timeout: Duration) {
         request.insert(GRPC_TIMEOUT, value);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::headers;
+
+    #[test]
+    fn a_timeout_is_read_and_written_in_at_most_eight_digits() {
+        let mut request = headers("grpc-timeout: 2M");
+        let left = get(&request).unwrap() - Duration::from_secs(1);
+        set(&mut request, left);
+        assert_eq!(request, headers("grpc-timeout: 119000m"));
+        for bad in ["", "S", "5", "5s", "-5S"] {
+            assert_eq!(get(&headers(&format!("grpc-timeout: {bad}"))), None);
+        }
+    }
+}
