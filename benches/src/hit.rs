@@ -2,7 +2,6 @@
 //!
 //! The caches have room for twice the keys, so that no uneven shard evicts one.
 
-use std::num::NonZero;
 use std::sync::{Barrier, LazyLock};
 use std::{iter, thread};
 
@@ -12,7 +11,9 @@ use rand_distr::{Distribution, Zipf};
 
 use crate::contenders::{with_str_keys, with_u64_keys};
 use crate::driver::{drive, runtime};
-use crate::race::{Contender, Timed};
+use crate::race::{Contender, ROUNDS, lowest, race};
+use crate::report::{Report, Target};
+use crate::run::cores;
 
 const KEYS: usize = 10_000;
 const CALLS: usize = 200_000;
@@ -33,34 +34,58 @@ static NUMBERS: LazyLock<Vec<u64>> = LazyLock::new(|| {
 static STRINGS: LazyLock<Vec<String>> =
     LazyLock::new(|| NUMBERS.iter().map(|n| format!("user/{n:016x}")).collect());
 
-pub fn numbers() -> Vec<Contender> {
-    fn workload(name: &'static str, cached: impl AsyncFn(u64) -> u64 + 'static) -> Contender {
-        zipf(name, NUMBERS.clone(), cached)
+pub fn zipf_keys(report: &mut Report) {
+    for (key, contenders) in [("u64", numbers()), ("&str", strings())] {
+        let work = format!("Hit, {key} keys");
+        let scores = race(ROUNDS, contenders);
+        report.compare(&work, "ns per call", &scores);
+        report.chart("hit", format!("{work}: ns, lower is better"), &scores);
+
+        let ours = &scores[0].samples;
+        let ratio = ours.over(&lowest(&scores, "quick_cache").samples);
+        report.target(&work, "time ÷ quick_cache's", &ratio, Target::AtMost(1.0));
+        for (peer, times) in [("cached", 3.0), ("moka", 8.0)] {
+            let ratio = lowest(&scores, peer).samples.over(ours);
+            let figure = format!("times as fast as {peer}");
+            report.target(&work, &figure, &ratio, Target::AtLeast(times));
+        }
     }
-    with_u64_keys!(workload, capacity: 20_000)
 }
 
-pub fn strings() -> Vec<Contender> {
-    type Key = &'static str;
-    fn workload(name: &'static str, cached: impl AsyncFn(Key) -> u64 + 'static) -> Contender {
-        zipf(name, STRINGS.iter().map(String::as_str).collect(), cached)
-    }
-    with_str_keys!(workload, capacity: 20_000)
+pub fn hot_key(report: &mut Report) {
+    let contenders = [1, cores()].into_iter().flat_map(one_key);
+    let scores = race(ROUNDS, contenders.collect());
+    let (alone, together) = scores.split_at(scores.len() / 2);
+    let rows = iter::zip(alone, together).map(|(one, all)| {
+        let figures = [&one.samples, &all.samples, &all.samples.over(&one.samples)];
+        let figures = figures.map(ToString::to_string);
+        iter::once(one.name.clone()).chain(figures).collect()
+    });
+    let (work, threads) = ("Hit, one hot key", format!("{} threads, ns", cores()));
+    report.table(work, &["", "One thread, ns", &threads, "Ratio"], rows);
+    let ratio = together[0].samples.over(&alone[0].samples);
+    report.target(
+        work,
+        "time on every core ÷ on one",
+        &ratio,
+        Target::AtMost(1.5),
+    );
 }
 
-pub fn hot_key_alone() -> Vec<Contender> {
-    hot_key(1)
+fn numbers() -> Vec<Contender<'static>> {
+    with_u64_keys!((|name, cached| zipf(name, NUMBERS.clone(), cached)), capacity: 20_000)
 }
 
-pub fn hot_key_on_every_core() -> Vec<Contender> {
-    hot_key(thread::available_parallelism().map_or(1, NonZero::get))
+fn strings() -> Vec<Contender<'static>> {
+    let keys = || Vec::from_iter(STRINGS.iter().map(String::as_str));
+    with_str_keys!((|name, cached| zipf(name, keys(), cached)), capacity: 20_000)
 }
 
 fn zipf<K: Copy + 'static>(
     name: &'static str,
     keys: Vec<K>,
     cached: impl AsyncFn(K) -> u64 + 'static,
-) -> Contender {
+) -> Contender<'static> {
     let runtime = runtime();
     drive(&runtime, keys.iter().copied(), &cached);
     let calls: Vec<K> = RANKS.iter().map(|&rank| keys[rank]).collect();
@@ -69,12 +94,12 @@ fn zipf<K: Copy + 'static>(
     })
 }
 
-fn hot_key(threads: usize) -> Vec<Contender> {
+fn one_key(threads: usize) -> Vec<Contender<'static>> {
     fn together(
         threads: usize,
         name: &'static str,
         cached: impl AsyncFn(u64) -> u64 + Sync + 'static,
-    ) -> Contender {
+    ) -> Contender<'static> {
         drive(&runtime(), iter::once(7), &cached);
         let start = Barrier::new(threads);
         Contender::new(name, move || {
@@ -88,19 +113,17 @@ fn hot_key(threads: usize) -> Vec<Contender> {
                 let times = readers
                     .into_iter()
                     .map(|it| it.join().expect("a reader ends"));
-                times
-                    .max_by_key(|timed| timed.elapsed)
-                    .expect("there is a reader")
+                times.fold(0.0, f64::max)
             })
         })
     }
     with_u64_keys!((|name, cached| together(threads, name, cached)), capacity: 20_000)
 }
 
-fn only_hits(name: &str, (timed, loads): (Timed, usize)) -> Timed {
+fn only_hits(name: &str, (nanos, loads): (f64, usize)) -> f64 {
     assert_eq!(
         loads, 0,
         "{name} missed, so it did other work than the rest"
     );
-    timed
+    nanos
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use tokio::runtime::{Builder, Runtime};
 
-use crate::race::Timed;
+use crate::race::nanos_each;
 
 thread_local! {
     static LOADS: Cell<usize> = const { Cell::new(0) };
@@ -19,17 +19,19 @@ pub async fn origin<K>(key: K) -> u64 {
     black_box(1)
 }
 
+/// A runtime on this thread.
 pub fn runtime() -> Runtime {
     let runtime = Builder::new_current_thread().enable_time().build();
     runtime.expect("a runtime can be built")
 }
 
-/// Calls `cached` with each key on this thread. Also returns how many calls reached the origin.
+/// Calls `cached` with each key on this thread. Returns the nanoseconds that a call took, and
+/// how many calls reached the origin.
 pub fn drive<K>(
     runtime: &Runtime,
     keys: impl ExactSizeIterator<Item = K>,
     cached: impl AsyncFn(K) -> u64,
-) -> (Timed, usize) {
+) -> (f64, usize) {
     let calls = keys.len();
     LOADS.set(0);
     let elapsed = runtime.block_on(async {
@@ -39,5 +41,5 @@ pub fn drive<K>(
         }
         start.elapsed()
     });
-    (Timed { elapsed, calls }, LOADS.get())
+    (nanos_each(elapsed, calls), LOADS.get())
 }
