@@ -45,13 +45,28 @@ impl Counter {
 
 /// Each thread has counters that only it writes, so counting needs no locked instruction.
 #[derive(Default)]
-pub(crate) struct Counters(ThreadLocal<CachePadded<[AtomicU64; COUNTERS]>>);
+pub(crate) struct Counters(ThreadLocal<Counts>);
+
+type Counts = CachePadded<[AtomicU64; COUNTERS]>;
 
 impl Counters {
     #[inline]
     pub(crate) fn add(&self, counter: Counter, amount: u64) {
-        let own = &self.0.get_or_default()[counter.index()];
-        own.store(own.load(Relaxed).saturating_add(amount), Relaxed);
+        self.add_each([(counter, amount)]);
+    }
+
+    #[inline]
+    pub(crate) fn add_each<const N: usize>(&self, amounts: [(Counter, u64); N]) {
+        let counts = self.0.get().unwrap_or_else(|| self.begin_thread());
+        for (counter, amount) in amounts {
+            let own = &counts[counter.index()];
+            own.store(own.load(Relaxed).saturating_add(amount), Relaxed);
+        }
+    }
+
+    #[cold]
+    fn begin_thread(&self) -> &Counts {
+        self.0.get_or_default()
     }
 
     pub(crate) fn snapshot(&self, name: &Arc<str>, size: Size) -> Stats {
@@ -78,6 +93,10 @@ pub struct Stats {
 impl Stats {
     fn get(&self, counter: Counter) -> u64 {
         self.counts[counter.index()]
+    }
+
+    pub(crate) fn add_hits(&mut self, hits: u64) {
+        self.counts[Counter::Read(Outcome::Hit).index()] += hits;
     }
 
     #[cfg(feature = "metrics")]

@@ -29,7 +29,7 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
         }
         let removed = self.take(address, |key| query.matches(key), Eviction::Invalidated);
         drop(flights);
-        self.dispose(removed.into_iter().collect());
+        self.dispose(removed);
         self.watchers.tell(address.hash, News::INVALIDATED);
     }
 
@@ -120,6 +120,6 @@ impl<K: CacheKey, V: CacheValue> Member for Engine<K, V> {
     }
 
     fn stats(&self) -> Stats {
-        self.counters.snapshot(&self.name, self.memory.used())
+        self.snapshot(self.memory.used())
     }
 }

@@ -103,7 +103,7 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
         let old = (!invalidated).then(|| engine.take(seat.address, is_key, Eviction::Replaced));
         drop(flights);
         wakeup.with(Some(Ending::Absent { withheld_from }));
-        engine.dispose(old.flatten().into_iter().collect());
+        engine.dispose(old.flatten());
     }
 
     #[inline]
@@ -134,6 +134,7 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
     }
 
     /// Unless `may_keep`, the value only goes to the waiters.
+    #[inline]
     pub(super) fn commit(self, answer: Answer<V>, may_keep: bool) -> bool {
         let Self { seat, key, .. } = self;
         let Answer {

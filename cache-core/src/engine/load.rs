@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::tier::InStore;
 use super::{Engine, Held};
 use crate::clock::Time;
-use crate::flight::{Ending, Flight, Flights, Ticket, Wakeup};
+use crate::flight::{Ending, Flights, Ticket, Wakeup};
 use crate::memory::Address;
 use crate::query::{CacheKey, CacheValue};
 use crate::stats::Counter;
@@ -107,9 +107,9 @@ impl<K, V> Seat<K, V> {
         overlap
     }
 
-    /// Leaves the flight, which is returned if it has ended: drop it outside the lock.
+    /// Leaves the flight. If that has ended, its key is returned: drop it outside the lock.
     #[inline]
-    pub(super) fn vacate(&self, flights: &mut Flights<K, V>) -> Option<Flight<K, V>> {
+    pub(super) fn vacate(&self, flights: &mut Flights<K, V>) -> Option<K> {
         self.vacated.store(true, Relaxed);
         flights.untag(self.ticket, &self.tags);
         flights.leave(self.ticket.flight)
@@ -237,12 +237,9 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
     /// Counts a call to the origin that has just ended.
     #[inline]
     pub(crate) fn count(&self, now: Time) {
-        let counters = &self.seat.engine.counters;
-        counters.add(Counter::Loads, 1);
-        counters.add(
-            Counter::LoadNanos,
-            now.0.saturating_sub(self.started.0).max(0) as u64,
-        );
+        let nanos = now.0.saturating_sub(self.started.0).max(0) as u64;
+        let counts = [(Counter::Loads, 1), (Counter::LoadNanos, nanos)];
+        self.seat.engine.counters.add_each(counts);
     }
 }
 

@@ -57,24 +57,31 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
     /// The fast path: a value that is surely fresh, counted as a hit. `None` proves nothing.
     #[inline]
     pub fn hit(&self, query: &impl Query<K>) -> Option<Lookup<V>> {
+        // Inlined, so that a caller who wants only the value does not work out its age.
+        let (value, [born, now]) = self.surely_fresh(query)?;
+        Some(Lookup::new(value, Outcome::Hit, now.since(born)))
+    }
+
+    fn surely_fresh(&self, query: &impl Query<K>) -> Option<(V, [Time; 2])> {
         let address = self.address(query);
         let now = self.time.coarse();
-        let table = self.memory.read(address.shard);
+        let table = self.memory.read_for_hit(address.shard);
         let entry = table.get(address.hash, |key| query.matches(key))?;
         if !entry.is_fresh_at(Time(now.0.saturating_add(self.margin.0))) {
             return None;
         }
         entry.touch();
-        let found = Lookup::new(entry.value.clone(), Outcome::Hit, now.since(entry.born));
-        drop(table);
-        self.record(Outcome::Hit);
+        let found = (entry.value.clone(), [entry.born, now]);
+        if !table.tally() {
+            self.record(Outcome::Hit);
+        }
         Some(found)
     }
 
     /// The value in memory, in whatever phase. It waits for nothing and counts nothing.
     pub fn peek(&self, query: &impl Query<K>) -> Option<Held<V>> {
         let address = self.address(query);
-        let table = self.memory.read(address.shard);
+        let table = self.memory.read_for_hit(address.shard);
         let entry = table.get(address.hash, |key| query.matches(key))?;
         entry.touch();
         self.held(entry, self.time.now())
@@ -83,6 +90,7 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
     /// Takes the value in memory if `usable` accepts it; otherwise leads a load or joins one.
     ///
     /// `usable` runs under a lock, so it must be quick and leave the cache alone.
+    #[inline]
     pub fn claim(
         self: &Arc<Self>,
         query: &impl Query<K>,
@@ -108,13 +116,18 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
         }
         drop(table);
 
-        let id = flight.unwrap_or_else(|| flights.open(address.hash, query.to_key()));
-        if let Some(hold) = flights[id].blocker(now) {
-            let queue = flights.add_waiter(id);
-            return Claim::Wait(Waiter::new(self, address.shard, id, queue, hold));
-        }
+        let id = match flight {
+            None => flights.open(address.hash, query.to_key()),
+            Some(id) => match flights[id].blocker(now) {
+                None => id,
+                Some(hold) => {
+                    let queue = flights.add_waiter(id);
+                    return Claim::Wait(Waiter::new(self, address.shard, id, queue, hold));
+                }
+            },
+        };
         let ticket = flights.add_load(id);
-        flights[id].hold(ticket.load, now.plus(self.policy.takeover_after));
+        flights[id].hold(ticket.load, now.plus(self.takeover_after));
         let seat = self.seat(address, ticket, true);
         drop(flights);
         Claim::Lead(Load::new(seat, query.to_key(), now, has_previous))

@@ -35,12 +35,12 @@ pub use self::waiter::{Waiter, Woken};
 use crate::clock::{Clock, Span, TimeSource};
 use crate::flight::Flights;
 use crate::group::Membership;
-use crate::memory::{Address, Memory, Removed, Size};
-use crate::outcome::Outcome;
+use crate::memory::{Address, Entry, Memory, Size};
+use crate::outcome::{Eviction, Outcome};
 use crate::policy::Policy;
 use crate::query::{CacheKey, CacheValue};
 use crate::realm::Realm;
-use crate::stats::{Counter, Counters};
+use crate::stats::{Counter, Counters, Stats};
 use crate::store::Tier;
 use crate::tags::BarrierLog;
 use crate::watch::Watchers;
@@ -54,6 +54,7 @@ pub struct Engine<K, V> {
     pub(crate) time: TimeSource,
     /// A hit with less than this to live takes the slow path, which reads the precise clock.
     margin: Span,
+    takeover_after: Span,
     pub(crate) memory: Memory<K, V>,
     pub(crate) counters: Counters,
     flights: Box<[FlightsLock<K, V>]>,
@@ -89,6 +90,7 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
         Arc::new_cyclic(|this: &Weak<Self>| Self {
             hasher: foldhash::fast::RandomState::default(),
             margin: Span(refresh_ahead.0 + Span::from(time.coarse_lag()).0),
+            takeover_after: policy.takeover_after.into(),
             time,
             flights: (0..memory.shards()).map(flights).collect(),
             memory,
@@ -115,10 +117,16 @@ impl<K, V> Engine<K, V> {
         self.time.clock()
     }
 
-    /// Counts a read. Nothing else in this module does.
+    /// Counts a read. Of the rest of this module, only [`hit`](Self::hit) does.
     #[inline]
     pub fn record(&self, outcome: Outcome) {
         self.counters.add(Counter::Read(outcome), 1);
+    }
+
+    fn snapshot(&self, size: Size) -> Stats {
+        let mut stats = self.counters.snapshot(&self.name, size);
+        stats.add_hits(self.memory.hits());
+        stats
     }
 
     #[inline]
@@ -138,7 +146,7 @@ impl<K, V> Engine<K, V> {
 
     /// Counts, reports and drops entries that have left memory. No lock may be held.
     #[inline]
-    fn dispose(&self, removed: Removed<K, V>) {
+    fn dispose(&self, removed: impl IntoIterator<Item = (Entry<K, V>, Eviction)>) {
         for (entry, cause) in removed {
             self.counters.add(Counter::Evicted(cause), 1);
             let farewell = AssertUnwindSafe(|| match &self.policy.listener {
@@ -159,7 +167,7 @@ impl<K, V> Engine<K, V> {
 #[cfg(feature = "metrics")]
 impl<K, V> Drop for Engine<K, V> {
     fn drop(&mut self) {
-        let stats = self.counters.snapshot(&self.name, Size::default());
+        let stats = self.snapshot(Size::default());
         self.realm.ledger.retire(&stats);
     }
 }

@@ -13,7 +13,6 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use hashbrown::HashTable;
-use slab::Slab;
 
 pub use self::queue::SharedError;
 pub(crate) use self::queue::{Ending, Queue, Wakeup};
@@ -36,7 +35,9 @@ pub(crate) struct Ticket {
 
 pub(crate) struct Flights<K, V> {
     current: HashTable<FlightId>,
-    flights: Slab<Flight<K, V>>,
+    /// Reused in place: moving flights in and out of a slab was a tenth of a miss.
+    flights: Vec<Flight<K, V>>,
+    ended: Vec<FlightId>,
     by_tag: TagIndex<Ticket>,
 }
 
@@ -44,19 +45,29 @@ impl<K, V> Flights<K, V> {
     pub(crate) fn new() -> Self {
         Self {
             current: HashTable::new(),
-            flights: Slab::new(),
+            flights: Vec::new(),
+            ended: Vec::new(),
             by_tag: TagIndex::new(),
         }
     }
 
+    #[inline]
     pub(crate) fn find(&self, hash: u32, is_key: impl Fn(&K) -> bool) -> Option<FlightId> {
-        let has_key = |&id: &FlightId| is_key(&self.flights[id].key);
+        if self.current.is_empty() {
+            return None;
+        }
+        let has_key = |&id: &FlightId| self.flights[id].key.as_ref().is_some_and(&is_key);
         self.current.find(widen(hash), has_key).copied()
     }
 
     /// The caller must add a member before it unlocks.
+    #[inline]
     pub(crate) fn open(&mut self, hash: u32, key: K) -> FlightId {
-        let id = self.flights.insert(Flight::new(key, hash));
+        let id = self.ended.pop().unwrap_or_else(|| {
+            self.flights.push(Flight::vacant());
+            self.flights.len() - 1
+        });
+        self.flights[id].start(key, hash);
         let rehash = |&id: &FlightId| widen(self.flights[id].hash);
         self.current.insert_unique(widen(hash), id, rehash);
         id
@@ -83,21 +94,23 @@ impl<K, V> Flights<K, V> {
         self.by_tag.remove(tags, ticket);
     }
 
-    /// Takes one member out. A flight that ends is returned, to be dropped outside the lock.
+    /// Takes one member out. If the flight ends, its key is returned, to be dropped outside the lock.
     #[must_use]
-    pub(crate) fn leave(&mut self, id: FlightId) -> Option<Flight<K, V>> {
+    pub(crate) fn leave(&mut self, id: FlightId) -> Option<K> {
         self.flights[id].members -= 1;
         if self.flights[id].members > 0 {
             return None;
         }
         self.revoke(id);
-        let ended = self.flights.remove(id);
-        if self.flights.is_empty() && self.flights.capacity() > IDLE_CAPACITY {
-            (self.current, self.flights) = (HashTable::new(), Slab::new());
+        let key = self.flights[id].end();
+        self.ended.push(id);
+        if self.flights.len() > IDLE_CAPACITY && self.ended.len() == self.flights.len() {
+            *self = Self::new();
         }
-        Some(ended)
+        key
     }
 
+    #[inline]
     pub(crate) fn revoke(&mut self, id: FlightId) {
         let flight = &mut self.flights[id];
         flight.revoked = true;

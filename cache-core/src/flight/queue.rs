@@ -78,6 +78,7 @@ pub(crate) enum Wakeup<V> {
 
 impl<V> Wakeup<V> {
     /// Tells the waiters why, if all of them are being woken.
+    #[inline]
     pub(crate) fn with(self, ending: Option<Ending<V>>) {
         if let (Self::All(queue), Some(ending)) = (&self, ending) {
             queue.ending.get_or_init(|| ending);

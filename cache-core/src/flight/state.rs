@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::queue::{Queue, Wakeup};
 use crate::clock::Time;
 use crate::tags::{Effect, Epoch, Overlap};
@@ -20,14 +18,15 @@ pub(crate) struct Hold {
 }
 
 pub(crate) struct Flight<K, V> {
-    pub(super) key: K,
+    /// `None` once the flight has ended.
+    pub(super) key: Option<K>,
     pub(super) hash: u32,
     /// Loads and waiters. The flight ends with the last of them.
     pub(super) members: usize,
     /// Invalidated: nobody can join, and nothing is stored.
     pub(super) revoked: bool,
     /// By load number, oldest first.
-    holds: SmallVec<[(u64, Hold); 1]>,
+    holds: Vec<(u64, Hold)>,
     /// Since the last success.
     failures: usize,
     newest_answer: u64,
@@ -39,13 +38,13 @@ pub(crate) struct Flight<K, V> {
 }
 
 impl<K, V> Flight<K, V> {
-    pub(super) fn new(key: K, hash: u32) -> Self {
+    pub(super) fn vacant() -> Self {
         Self {
-            key,
-            hash,
+            key: None,
+            hash: 0,
             members: 0,
             revoked: false,
-            holds: SmallVec::new(),
+            holds: Vec::new(),
             failures: 0,
             newest_answer: 0,
             newest_load: 0,
@@ -53,6 +52,20 @@ impl<K, V> Flight<K, V> {
             marked_stale: None,
             queue: None,
         }
+    }
+
+    /// Load numbers go on counting, so nothing said of earlier loads applies to the new ones.
+    #[inline]
+    pub(super) fn start(&mut self, key: K, hash: u32) {
+        (self.key, self.hash) = (Some(key), hash);
+        (self.revoked, self.failures, self.marked_stale) = (false, 0, None);
+    }
+
+    #[inline]
+    pub(super) fn end(&mut self) -> Option<K> {
+        self.holds.clear();
+        self.queue = None;
+        self.key.take()
     }
 
     /// Each failed retry makes room for two, so the waves double.
@@ -123,7 +136,7 @@ impl<K, V> Flight<K, V> {
         self.newest_answer = load;
         self.begun_at_last_answer = self.newest_load;
         self.failures = 0;
-        self.holds.retain(|&mut (holder, _)| holder > load);
+        self.holds.retain(|&(holder, _)| holder > load);
         self.wake_all()
     }
 
@@ -131,7 +144,7 @@ impl<K, V> Flight<K, V> {
     /// one so slow that its hold had ended.
     pub(crate) fn give_up(&mut self, load: u64, failed: bool) -> Wakeup<V> {
         let (holds_before, wave_before) = (self.holds.len(), self.wave());
-        self.holds.retain(|&mut (holder, _)| holder != load);
+        self.holds.retain(|&(holder, _)| holder != load);
         self.failures += usize::from(failed);
         let turns = holds_before - self.holds.len() + self.wave() - wave_before;
         match &self.queue {
@@ -143,7 +156,7 @@ impl<K, V> Flight<K, V> {
     /// Ends the hold of `load` with an answer that is no value, but that leaves nobody to retry.
     pub(crate) fn settle(&mut self, load: u64) -> Wakeup<V> {
         self.failures = 0;
-        self.holds.retain(|&mut (holder, _)| holder != load);
+        self.holds.retain(|&(holder, _)| holder != load);
         self.wake_all()
     }
 

@@ -57,6 +57,7 @@ impl Fifo {
     }
 
     /// Adds `slot` as the newest of the queue that its entry names.
+    #[inline]
     pub(super) fn push<K, V>(&mut self, entries: &mut Slab<Entry<K, V>>, slot: Slot) {
         let entry = &entries[slot as usize];
         let ring = &mut self.rings[entry.queue as usize];
@@ -70,6 +71,7 @@ impl Fifo {
         entries[newer as usize].links.older = slot;
     }
 
+    #[inline]
     pub(super) fn unlink<K, V>(&mut self, entries: &mut Slab<Entry<K, V>>, slot: Slot) {
         let entry = &entries[slot as usize];
         let ring = &mut self.rings[entry.queue as usize];
@@ -110,6 +112,7 @@ impl Fifo {
         }
     }
 
+    #[inline]
     fn remember(&mut self, hash: u32, entries: usize) {
         if self.ghosts.len() * 2 <= entries {
             self.ghosts = vec![0; entries];

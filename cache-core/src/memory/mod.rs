@@ -8,18 +8,18 @@
 
 mod entry;
 mod fifo;
+mod lock;
 mod table;
 
-use std::sync::PoisonError;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::available_parallelism;
 
 use crossbeam_utils::CachePadded;
-use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard};
 use smallvec::SmallVec;
 
 pub(crate) use self::entry::{Backoff, Entry, Label};
+use self::lock::{LendingLock, Reading};
 pub(crate) use self::table::{Table, widen};
 use crate::life::Windows;
 use crate::outcome::Eviction;
@@ -44,8 +44,7 @@ pub(crate) struct Size {
 }
 
 pub(crate) struct Memory<K, V> {
-    /// A `ShardedLock` gives each thread its own line to read-lock, so one hot key scales.
-    tables: Box<[ShardedLock<Table<K, V>>]>,
+    tables: Box<[LendingLock<Table<K, V>>]>,
     bound: Size,
     used: CachePadded<[AtomicU64; 2]>,
 }
@@ -57,7 +56,7 @@ impl<K, V> Memory<K, V> {
             << (bound.entries / LEAST_ENTRIES_PER_SHARD)
                 .clamp(1, 2 * cores)
                 .ilog2();
-        let table = |_: usize| ShardedLock::new(Table::new(windows));
+        let table = |_: usize| LendingLock::new(Table::new(windows), cores as usize);
         Self {
             tables: (0..shards).map(table).collect(),
             bound,
@@ -82,30 +81,40 @@ impl<K, V> Memory<K, V> {
         Size { entries, weight }
     }
 
+    /// The hits that were counted by [`Reading::tally`].
+    pub(crate) fn hits(&self) -> u64 {
+        self.tables.iter().map(LendingLock::tally).sum()
+    }
+
     pub(crate) fn admits(&self, weight: u64) -> bool {
         self.bound.entries > 0 && weight <= self.bound.weight
     }
 
-    // Only a key's `Eq` can panic under these locks, and it runs before anything is changed.
     #[inline]
-    pub(crate) fn read(&self, shard: usize) -> ShardedLockReadGuard<'_, Table<K, V>> {
-        let locked = self.tables[shard].read();
-        locked.unwrap_or_else(PoisonError::into_inner)
+    pub(crate) fn read(&self, shard: usize) -> Reading<'_, Table<K, V>> {
+        self.tables[shard].read()
     }
 
+    #[inline]
+    pub(crate) fn read_for_hit(&self, shard: usize) -> Reading<'_, Table<K, V>> {
+        self.tables[shard].read_often()
+    }
+
+    /// Only a key's `Eq` can panic under this lock, and it runs before anything is changed.
+    #[inline]
     pub(crate) fn write<R>(&self, shard: usize, change: impl FnOnce(&mut Table<K, V>) -> R) -> R {
-        let locked = self.tables[shard].write();
-        let mut table = locked.unwrap_or_else(PoisonError::into_inner);
-        let before = [table.len(), table.weight()];
-        let result = change(&mut table);
-        table.shrink();
-        let after = [table.len(), table.weight()];
-        for (sum, (before, after)) in self.used.iter().zip(before.into_iter().zip(after)) {
-            if before != after {
-                sum.fetch_add(after.wrapping_sub(before), Relaxed);
+        self.tables[shard].write(|table| {
+            let before = [table.len(), table.weight()];
+            let result = change(table);
+            table.shrink();
+            let after = [table.len(), table.weight()];
+            for (sum, (before, after)) in self.used.iter().zip(before.into_iter().zip(after)) {
+                if before != after {
+                    sum.fetch_add(after.wrapping_sub(before), Relaxed);
+                }
             }
-        }
-        result
+            result
+        })
     }
 
     /// Stores `entry`, making room in its own shard as far as that is fair. Follow it with

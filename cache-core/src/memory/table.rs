@@ -83,6 +83,7 @@ impl<K, V> Table<K, V> {
     }
 
     /// The key must be absent. An entry that replaces another inherits its standing in the queues.
+    #[inline]
     pub(super) fn insert(&mut self, mut entry: Entry<K, V>, replaces: Option<&Entry<K, V>>) {
         match replaces {
             Some(old) => entry.succeed(old),
@@ -103,6 +104,7 @@ impl<K, V> Table<K, V> {
         self.expire_by(slot, end);
     }
 
+    #[inline]
     pub(crate) fn remove(&mut self, slot: Slot) -> Entry<K, V> {
         self.fifo.unlink(&mut self.entries, slot);
         let entry = self.entries.remove(slot as usize);
@@ -114,6 +116,7 @@ impl<K, V> Table<K, V> {
         entry
     }
 
+    #[inline]
     pub(super) fn evict(&mut self) -> Option<Entry<K, V>> {
         let slot = self.fifo.victim(&mut self.entries)?;
         Some(self.remove(slot))
@@ -159,6 +162,7 @@ impl<K, V> Table<K, V> {
     }
 
     /// Gives back the memory of a table that was large and is now empty.
+    #[inline]
     pub(super) fn shrink(&mut self) {
         if self.entries.is_empty() && self.entries.capacity() > BLOCK {
             *self = Self::new(self.windows);
