@@ -4,6 +4,7 @@ mod age;
 mod bulk;
 mod config;
 mod errors;
+mod hot;
 mod invalidation;
 mod keys;
 mod liveness;
