@@ -7,6 +7,7 @@
 use slab::Slab;
 
 use super::entry::Entry;
+use super::ghosts::Ghosts;
 use super::table::Slot;
 
 /// Probation may take one part in this many before it has to give way.
@@ -35,9 +36,7 @@ struct Ring {
 #[derive(Default)]
 pub(super) struct Fifo {
     rings: [Ring; 2],
-    /// Hashes of entries that failed probation. Each overwrites whichever had its place, which
-    /// forgets at about the pace of a queue, in four bytes an entry.
-    ghosts: Vec<u32>,
+    ghosts: Ghosts,
 }
 
 impl Fifo {
@@ -47,12 +46,10 @@ impl Fifo {
 
     /// The queue for an entry that is not in the cache.
     pub(super) fn queue_for(&mut self, hash: u32) -> Queue {
-        match self.ghost_place(hash) {
-            Some(ghost) if *ghost == hash => {
-                *ghost = !hash;
-                Queue::Main
-            }
-            _ => Queue::Probation,
+        if self.ghosts.recall(hash) {
+            Queue::Main
+        } else {
+            Queue::Probation
         }
     }
 
@@ -94,7 +91,7 @@ impl Fifo {
             match (entry.queue, entry.uses.get_mut()) {
                 (Queue::Probation, 0) => {
                     let hash = entry.hash;
-                    self.remember(hash, entries.len());
+                    self.ghosts.remember(hash, entries.len());
                     return Some(slot);
                 }
                 (Queue::Probation, uses) => {
@@ -110,20 +107,5 @@ impl Fifo {
                 }
             }
         }
-    }
-
-    #[inline]
-    fn remember(&mut self, hash: u32, entries: usize) {
-        if self.ghosts.len() * 2 <= entries {
-            self.ghosts = vec![0; entries];
-        }
-        if let Some(ghost) = self.ghost_place(hash) {
-            *ghost = hash;
-        }
-    }
-
-    fn ghost_place(&mut self, hash: u32) -> Option<&mut u32> {
-        let place = (u64::from(hash) * self.ghosts.len() as u64) >> 32;
-        self.ghosts.get_mut(place as usize)
     }
 }

@@ -8,6 +8,7 @@
 
 mod entry;
 mod fifo;
+mod ghosts;
 mod lock;
 mod table;
 

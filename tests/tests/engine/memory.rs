@@ -72,15 +72,18 @@ fn a_scan_does_not_flush_the_entries_in_use() {
 
 #[test]
 fn a_new_working_set_displaces_the_old() {
-    let cache = Cache::builder().capacity(1_000).build();
-    let misses = |keys: std::ops::Range<u64>| {
-        let before = cache.stats().loads();
-        keys.for_each(|key| load(&cache, key, ()));
-        cache.stats().loads() - before
-    };
-    (0..5).for_each(|_| assert!(misses(0..900) <= 900));
-    let rounds = Vec::from_iter((0..10).map(|_| misses(5_000..5_700)));
-    assert!(rounds[9] < 35, "{rounds:?}");
+    // Each cache has its own hash seed, and none may leave keys out for good.
+    for _ in 0..40 {
+        let cache = Cache::builder().capacity(1_000).build();
+        let misses = |keys: std::ops::Range<u64>| {
+            let before = cache.stats().loads();
+            keys.for_each(|key| load(&cache, key, ()));
+            cache.stats().loads() - before
+        };
+        assert_eq!([(); 3].map(|()| misses(0..900)), [900, 0, 0]);
+        let rounds = Vec::from_iter((0..8).map(|_| misses(5_000..5_700)));
+        assert_eq!(rounds[7], 0, "{rounds:?}");
+    }
 }
 
 #[test]
