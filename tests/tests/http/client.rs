@@ -1,7 +1,7 @@
 //! The layer around an HTTP client: hyper-util's directly, and reqwest's through the adapter.
 
 use axum::response::Response;
-use cache_tower::{Builder, CacheLayer, Outcome, ReqwestClient};
+use cache_tower::{Builder, Outcome};
 use tower::{Layer, ServiceExt};
 
 use crate::rig::*;
@@ -9,10 +9,6 @@ use crate::rig::*;
 /// An origin with no cache of its own. Its layer is for the client.
 async fn origin(configure: impl FnOnce(Builder) -> Builder) -> Rig {
     Rig::mounted(configure, |app, _| app).await
-}
-
-fn reqwest(layer: &CacheLayer) -> ReqwestClient {
-    layer.reqwest(reqwest::Client::builder().no_proxy().build().unwrap())
 }
 
 async fn get(rig: &Rig, with_reqwest: bool, text: &str) -> (Outcome, String) {

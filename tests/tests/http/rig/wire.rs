@@ -9,6 +9,7 @@ use axum::body::Body;
 use axum::extract::Request;
 use axum::response::Response;
 use bytes::Bytes;
+use cache_tower::{CacheLayer, ReqwestClient};
 use http::{HeaderMap, HeaderName};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
@@ -72,6 +73,13 @@ pub fn client() -> Client<HttpConnector, Body> {
     Client::builder(TokioExecutor::new())
         .pool_max_idle_per_host(0)
         .build_http()
+}
+
+pub fn reqwest(layer: &CacheLayer) -> ReqwestClient {
+    // The examples' `https` feature reaches this reqwest too, which then insists on a provider.
+    #[allow(deprecated, reason = "no test uses TLS")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    layer.reqwest(reqwest::Client::builder().no_proxy().build().unwrap())
 }
 
 pub async fn listen() -> (TcpListener, SocketAddr) {

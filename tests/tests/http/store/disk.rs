@@ -21,7 +21,7 @@ fn run_script(file: &Path, clock: &MockClock, url: &str) -> (Outcome, String) {
         let disk = SqliteStore::open(file).await.unwrap();
         let cache = CacheLayer::builder().name("script").private();
         let cache = cache.clock(clock.clone()).store(disk).build();
-        let client = cache.reqwest(reqwest::Client::builder().no_proxy().build().unwrap());
+        let client = reqwest(&cache);
         let response = client.get(url).await.unwrap();
         let outcome = *response.extensions().get().unwrap();
         (outcome, response.text().await.unwrap())
