@@ -3,8 +3,8 @@
 use std::time::SystemTime;
 
 use http::header::{
-    AGE, CONNECTION, CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LENGTH, CONTENT_RANGE,
-    CONTENT_TYPE, DATE, ETAG, TRAILER,
+    ACCEPT_ENCODING, AGE, CONNECTION, CONTENT_ENCODING, CONTENT_LANGUAGE, CONTENT_LENGTH,
+    CONTENT_RANGE, CONTENT_TYPE, DATE, ETAG, TRAILER, VARY,
 };
 use http::{HeaderMap, HeaderName, HeaderValue};
 
@@ -60,8 +60,16 @@ pub(crate) fn freshen(stored: &mut HeaderMap, response: &HeaderMap, arrived: Sys
     if stored.contains_key(ETAG) {
         update.remove(ETAG);
     }
+    // Compression layers pass over a 304, so its `Vary` lacks what they added to the 200's.
+    if varies_by_encoding(stored) && update.contains_key(VARY) && !varies_by_encoding(&update) {
+        update.append(VARY, ACCEPT_ENCODING.into());
+    }
     stored.remove(AGE);
     stored.extend(update);
+}
+
+fn varies_by_encoding(headers: &HeaderMap) -> bool {
+    fields::members(headers, VARY).any(|name| name.eq_ignore_ascii_case(ACCEPT_ENCODING.as_ref()))
 }
 
 /// Leaves the fields that belong in a 304 (RFC 9110 section 15.4.5).

@@ -108,6 +108,23 @@ async fn compression_trace_and_timeout_work_on_either_side() {
 }
 
 #[tokio::test]
+async fn a_304_that_skipped_compression_gives_nobody_an_encoding_they_did_not_ask_for() {
+    let rig = Rig::mounted(
+        |cache| cache,
+        |app, cache| app.layer((cache, CompressionLayer::new())),
+    )
+    .await;
+    let (gzip, text) = ("GET /a\naccept-encoding: gzip", "stations ".repeat(100));
+    let said = format!("{TAGGED}\nvary: x-theme");
+    rig.miss(gzip, ok(&said, text)).await;
+    rig.advance(60);
+    // Compression adds to `Vary` only where there is a body.
+    rig.miss(gzip, response(304, &said, "")).await;
+    rig.assert_miss("GET /a").await;
+    assert_eq!(rig.hit(gzip).await.header("content-encoding"), "gzip");
+}
+
+#[tokio::test]
 async fn route_layer_caches_the_routes_and_not_the_fallback() {
     let calls = Arc::new(AtomicU32::new(0));
     let count = move || std::future::ready(calls.fetch_add(1, SeqCst).to_string());
