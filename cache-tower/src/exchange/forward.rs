@@ -73,7 +73,7 @@ impl Exchange {
             }
         }
         if let Some(hit) = validated.filter(|_| response.status() == StatusCode::NOT_MODIFIED) {
-            return Ok(self.renew(hit.stored, response.into_parts().0, load, arrival, status));
+            return Ok(self.renew(hit, response.into_parts().0, load, arrival, status));
         }
         let previous = previous.map(|hit| hit.stored);
         let mut settled = self.accept(previous, response, load, arrival, status);

@@ -16,11 +16,11 @@ use crate::body::{ReadAhead, Recorder, ResponseBody};
 use crate::entry::{Listed, Stored, Variant};
 use crate::reason::Reason;
 use crate::reply;
-use crate::rules::freshness::Arrival;
+use crate::rules::freshness::{self, Arrival};
 use crate::rules::storable::{self, Verdict};
 use crate::rules::{conditional, fields, update, vary};
 use crate::service::Payload;
-use crate::shelf::Load;
+use crate::shelf::{Hit, Load};
 use crate::status::Status;
 use crate::tags::Tags;
 use crate::timer;
@@ -124,19 +124,20 @@ impl Exchange {
         Settled::new(Response::from_parts(head, body), status)
     }
 
-    /// Answers from `previous`, which a 304 has confirmed. The new headers are judged afresh.
+    /// Answers from `hit`, which a 304 has confirmed. The new headers are judged afresh.
     pub(super) fn renew<R: Body>(
         &self,
-        previous: &Stored,
+        hit: Hit<'_>,
         head: Parts,
         load: Load,
         arrival: Arrival,
         mut status: Status,
     ) -> Settled<R> {
-        let claimed = self.claimed(load);
+        let (claimed, previous) = (self.claimed(load), hit.stored);
         let (etag, last_modified) = previous.validators();
         let mut fresh = previous.clone();
-        let judged = if conditional::describes(&head.headers, etag, last_modified) {
+        let confirmed = conditional::describes(&head.headers, etag, last_modified);
+        let judged = if confirmed {
             fresh.freshen(&head.headers, arrival.at);
             fresh.tags = Tags::union(previous.tags.as_ref(), head.extensions.get());
             self.judge(fresh.status, &fresh.headers, &head.extensions, arrival)
@@ -144,9 +145,12 @@ impl Exchange {
             Err(Reason::ValidatorMismatch)
         };
 
-        let age = judged
-            .as_ref()
-            .map_or(Duration::ZERO, |(verdict, _)| verdict.age);
+        // A cache further out may keep what this one does not.
+        let age = match &judged {
+            Ok((verdict, _)) => verdict.age,
+            Err(_) if confirmed => freshness::initial_age(&fresh.headers, arrival),
+            Err(_) => hit.standing.age.saturating_add(arrival.delay),
+        };
         let mut response = reply::from_store(&fresh, age, &self.ask, &self.headers);
         let own = std::mem::replace(response.extensions_mut(), head.extensions);
         response.extensions_mut().extend(own);

@@ -215,3 +215,18 @@ async fn a_client_that_has_the_new_version_gets_a_304_while_the_cache_downloads_
     drop(feed);
     assert_eq!(waiting.got().await.body, "two");
 }
+
+#[tokio::test]
+async fn a_304_that_renews_nothing_does_not_make_the_answer_younger() {
+    for (said, age) in [
+        ("etag: \"v2\"", "70"),
+        ("cache-control: private, max-age=60\nage: 50", "50"),
+    ] {
+        let rig = Rig::plain().await;
+        rig.miss("GET /a", ok(&format!("{TAGGED}\nage: 10"), "text"))
+            .await;
+        rig.advance(60);
+        let got = rig.miss("GET /a", response(304, said, "")).await;
+        assert_eq!(got.header("age"), age, "{said}");
+    }
+}

@@ -64,3 +64,16 @@ async fn single_ranges_are_cut_from_whole_entries() {
         );
     }
 }
+
+#[tokio::test]
+async fn odd_ranges_get_an_answer() {
+    for body in ["", "a"] {
+        let rig = Rig::plain().await;
+        rig.miss("GET /a", ok(TAGGED, body)).await;
+        let huge = u64::MAX;
+        for range in ["0-", "-0", "-1", &format!("0-{huge}"), &format!("-{huge}0")] {
+            let got = rig.hit(&format!("GET /a\nrange: bytes={range}")).await;
+            assert!(got.status == 416 || got.body == body, "{range}: {got:?}");
+        }
+    }
+}
