@@ -39,9 +39,7 @@ pub(crate) fn judge(
         vary: vary::names(headers)?,
         ..Verdict::default()
     };
-    if said.must_revalidate {
-        forbid_stale(&mut verdict);
-    }
+    limit_stale(policy, &mut verdict, &said);
     if verdict.lifetime.is_zero() {
         return Err(Reason::Expired);
     }
@@ -68,6 +66,7 @@ pub(crate) fn conclude(
         _ => return Err(Reason::GrpcStatus),
     }
     verdict.lifetime = verdict.lifetime.min(allowed(policy, last));
+    limit_stale(policy, verdict, &Directives::parse(last));
     if verdict.lifetime.is_zero() {
         return Err(Reason::Expired);
     }
@@ -91,6 +90,24 @@ fn allowed(policy: &Policy, metadata: &HeaderMap) -> Duration {
 /// `DEADLINE_EXCEEDED`, `INTERNAL` and `UNAVAILABLE`, which correspond to the HTTP errors.
 pub(crate) fn is_error(headers: &HeaderMap) -> bool {
     matches!(code(headers), Some(b"2" | b"4" | b"13" | b"14"))
+}
+
+/// Metadata can shorten the configured windows, and never lengthen them.
+fn limit_stale(policy: &Policy, verdict: &mut Verdict, said: &Directives) {
+    let if_shared = said.proxy_revalidate || said.s_maxage.is_some();
+    if said.must_revalidate || (if_shared && !policy.private) {
+        forbid_stale(verdict);
+    }
+    let reuse = &mut verdict.reuse;
+    for (window, stated) in [
+        (
+            &mut reuse.stale_while_revalidate,
+            said.stale_while_revalidate,
+        ),
+        (&mut reuse.stale_if_error, said.stale_if_error),
+    ] {
+        *window = stated.unwrap_or(Duration::MAX).min(*window);
+    }
 }
 
 fn forbid_stale(verdict: &mut Verdict) {
@@ -123,5 +140,35 @@ mod tests {
         assert_eq!(life("cache-control: s-maxage=9\nage: 2", ok), Ok(7));
         let late = "grpc-status: 0\ncache-control: no-cache";
         assert_eq!(life("", late), Err(Reason::Expired));
+    }
+
+    #[test]
+    fn metadata_shortens_the_stale_windows() {
+        let policy = Policy {
+            stale_if_error: Duration::from_secs(600),
+            ..Policy::default()
+        };
+        let window = |metadata: &str, trailers: &str| {
+            let head = headers(&format!("content-type: application/grpc\n{metadata}"));
+            let trailers = headers(&format!("grpc-status: 0\n{trailers}"));
+            let (audience, ttl) = (Audience::Anonymous, Duration::from_secs(60));
+            let mut verdict = judge(&policy, audience, ttl, StatusCode::OK, &head).unwrap();
+            conclude(&policy, &mut verdict, &head, Some(&trailers)).unwrap();
+            verdict.reuse.stale_if_error.as_secs()
+        };
+        for (said, left) in [
+            ("public", 600),
+            ("stale-if-error=5", 5),
+            ("must-revalidate", 0),
+            ("proxy-revalidate", 0),
+            ("s-maxage=9", 0),
+        ] {
+            let line = format!("cache-control: {said}");
+            assert_eq!(
+                (window(&line, ""), window("", &line)),
+                (left, left),
+                "{said}"
+            );
+        }
     }
 }
