@@ -7,6 +7,7 @@ use cache_core::{Cache, Selection, Stats};
 use parking_lot::Mutex;
 use tower::Layer;
 
+use crate::arrears::Arrears;
 use crate::body::Budget;
 use crate::builder::Builder;
 use crate::config::Config;
@@ -31,6 +32,7 @@ pub(crate) struct Shared {
     pub passes: Passes,
     pub budget: Budget,
     pub overdue: Overdue,
+    pub arrears: Arrears,
     /// Puts writes in an order, where the response to one may be stored.
     pub writing: Mutex<()>,
 }
@@ -59,6 +61,7 @@ impl CacheLayer {
                 passes,
                 budget,
                 overdue: Overdue::default(),
+                arrears: Arrears::default(),
                 writing: Mutex::new(()),
             }),
         }

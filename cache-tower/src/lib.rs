@@ -26,6 +26,7 @@
 //! | `tonic` | `Builder::grpc_method` |
 //! | `reqwest` | `CacheLayer::reqwest` |
 
+mod arrears;
 mod ask;
 mod body;
 mod builder;

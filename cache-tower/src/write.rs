@@ -21,7 +21,7 @@ use crate::rules::url::{self, QueryRules, Target};
 use crate::service::{Origin, Payload};
 use crate::shelf::Load;
 use crate::status::Status;
-use crate::{key, tags};
+use crate::{arrears, key, tags};
 
 /// Sends the request on. Its response is held back until what it changed has been dropped, so a
 /// client always reads its own write.
@@ -100,14 +100,20 @@ fn invalidate_here(shared: &Shared, tags: Vec<String>, post: Option<Post>) -> Op
 async fn invalidate_everywhere(shared: &Arc<Shared>, tags: Vec<String>) {
     // All are begun before any is awaited, so that a client that leaves now cancels none.
     let filings = Vec::from_iter(tags.into_iter().map(|tag| {
-        let selection = shared.shelf.cache().tagged(tag);
-        Filing::spawn(shared, async move {
-            let reached = selection.invalidate().await;
-            reached.map_err(|_| Reason::StoreUnavailable)
-        })
+        let selection = shared.shelf.cache().tagged(&tag);
+        let (invalidation, debtor) = (selection.invalidate(), Arc::clone(shared));
+        let filing = Filing::spawn(shared, async move {
+            invalidation.await.map_err(|_| {
+                arrears::owe(&debtor, tag);
+                Reason::StoreUnavailable
+            })
+        });
+        (selection, filing)
     }));
-    for filing in filings {
+    for (selection, filing) in filings {
         if filing.wait().await.is_err() {
+            // The store is no longer read, but until now memory could be refilled from it.
+            selection.invalidate_local();
             let cache = &shared.config.name;
             tracing::warn!(cache, "a write has not reached the store");
         }

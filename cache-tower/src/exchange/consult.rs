@@ -12,7 +12,7 @@ use crate::shelf::{Hit, Load};
 
 impl Exchange {
     pub(super) fn must_consult(&self, load: &Load) -> bool {
-        load.must_consult() && !self.shared.overdue.any()
+        load.must_consult() && !self.shared.overdue.any() && !self.shared.arrears.any()
     }
 
     /// Looks for a fresh response that this request may have, or for a list of variants if one is

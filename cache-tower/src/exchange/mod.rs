@@ -26,6 +26,7 @@ use http_body::Body;
 pub(crate) use self::candidate::Candidate;
 pub(crate) use self::settle::Redirected;
 pub(crate) use self::settled::Settled;
+use crate::arrears;
 use crate::ask::{Ask, Kind};
 use crate::body::ResponseBody;
 use crate::entry::Entry;
@@ -79,6 +80,10 @@ impl Exchange {
         B: Payload,
         R: Payload,
     {
+        // A gRPC call has a deadline to keep.
+        if self.shared.shelf.has_store() && self.ask.kind.is_read() && self.shared.arrears.any() {
+            Box::pin(arrears::try_to_repay(&self.shared)).await;
+        }
         let directives = self.ask.wants.directives;
         let mut waiting = None;
         let mut patience = PATIENCE * u32::from(self.ask.may_share_a_load());

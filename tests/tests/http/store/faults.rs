@@ -1,6 +1,11 @@
 //! A store that fails or falls silent.
 
+use std::convert::Infallible;
+use std::pin::pin;
+
+use futures_util::{FutureExt, poll};
 use tests::Op;
+use tower::{Layer, ServiceExt};
 
 use super::*;
 
@@ -81,6 +86,71 @@ async fn a_write_that_outwaits_the_store_is_still_read_back() {
     settle().await;
     rig.miss(GET, ok(CACHEABLE, "newer")).await;
     assert_eq!(fleet.start().await.hit(GET).await.body, "newer");
+}
+
+#[tokio::test]
+async fn a_write_is_read_back_even_if_the_runtime_was_too_busy_to_tell_the_store() {
+    let rig = Fleet::default().start().await;
+    let send = |text, body| {
+        let handler = move |_| async move { Ok::<_, Infallible>(ok(CACHEABLE, body)) };
+        let service = rig.layer.layer(tower::service_fn(handler));
+        service.oneshot(request(rig.address, text))
+    };
+    send(GET, "old").await.unwrap();
+    // Nothing here yields, so no other task runs.
+    let mut write = pin!(send(PUT, ""));
+    assert!(poll!(&mut write).is_pending());
+    rig.advance(2);
+    assert!(poll!(&mut write).is_ready());
+    let read = send(GET, "new").now_or_never().unwrap().unwrap();
+    assert_eq!(Got::read(read).await.body, "new");
+}
+
+#[tokio::test]
+async fn a_write_that_the_store_refused_is_still_read_back() {
+    for recovered in [false, true] {
+        let fleet = Fleet::default();
+        let (rig, store) = fleet.start_with(|cache| cache).await;
+        rig.miss(GET, ok(CACHEABLE, "old")).await;
+        store.fail(&[Op::Change]);
+        rig.miss(PUT, response(204, "", "")).await;
+        assert!(fleet.holds("old"));
+        if recovered {
+            store.fail(&[]);
+        }
+        let sent = rig.send(GET).await;
+        settle().await;
+        assert_eq!(store_hits(&rig), 0);
+        rig.call().await.reply(ok(CACHEABLE, "new"));
+        assert_eq!(sent.got().await.body, "new");
+        assert_eq!(fleet.holds("new"), recovered);
+    }
+}
+
+#[tokio::test]
+async fn writes_that_the_store_refused_reach_other_processes_once_it_is_back() {
+    // Past a bound, the whole cache stands for the URLs.
+    for (more_writes, bystander_stays) in [(0, true), (40, false)] {
+        let fleet = Fleet::default();
+        let (a, store) = fleet.start_with(|cache| cache).await;
+        let b = fleet.start().await;
+        b.miss(GET, ok(CACHEABLE, "old")).await;
+        b.miss("GET /b", ok(CACHEABLE, "bystander")).await;
+        store.fail(&[Op::Change]);
+        a.miss(PUT, response(204, "", "")).await;
+        for n in 0..more_writes {
+            let write = format!("PUT /{n:08000}");
+            a.miss(&write, response(204, "", "")).await;
+        }
+        for failing in [&[Op::Change][..], &[]] {
+            assert_eq!(b.hit(GET).await.body, "old");
+            store.fail(failing);
+            a.advance(1);
+            settle().await;
+        }
+        b.assert_miss(GET).await;
+        assert_eq!(fleet.holds("bystander"), bystander_stays);
+    }
 }
 
 #[tokio::test]
