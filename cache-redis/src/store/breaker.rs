@@ -105,10 +105,13 @@ impl Backend {
     }
 
     fn failed(self: &Arc<Self>, error: &RedisError, owed: Option<Change>) {
-        // A full server refuses at once, and still serves reads, deletions and pushes. A half-moved
-        // slot concerns only its own keys.
-        if owed.is_none() && matches!(error.code(), Some("OOM" | "TRYAGAIN")) {
-            return;
+        match (error.code(), owed) {
+            // A full server refuses at once, and still serves reads, deletions and pushes. So an
+            // insertion that it refuses has removed the old value.
+            (Some("OOM"), None | Some(Change::Remove(_))) => return,
+            // A half-moved slot concerns only its own keys.
+            (Some("TRYAGAIN"), None) => return,
+            _ => {}
         }
         let mut state = self.breaker.state();
         state.failures = state.failures.saturating_add(1);

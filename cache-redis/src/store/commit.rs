@@ -1,5 +1,7 @@
 //! Writing a record, unless its key or one of its tags has changed since its load began.
 
+use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use cache_core::store::{Digest, Record};
@@ -23,11 +25,34 @@ pub(super) struct Held {
     pub position: Position,
 }
 
+enum Committed {
+    Refused,
+    Removed,
+    Written(Watch),
+}
+
 impl Backend {
-    pub(super) async fn commit(&self, mut held: Held, record: Option<Record>) -> RedisResult<bool> {
+    /// Runs on the link's thread: it holds pushes back, and a caller may stall for any time.
+    pub(super) async fn commit(
+        self: &Arc<Self>,
+        held: Held,
+        record: Option<Record>,
+    ) -> RedisResult<bool> {
+        let backend = self.clone();
+        let write = async move { backend.write(held, record).await };
+        let task = self.link()?.runtime().spawn(write);
+        match task.await.map_err(io::Error::other)?? {
+            Committed::Refused => return Ok(false),
+            Committed::Removed => {}
+            Committed::Written(watch) => watch.end_commit(),
+        }
+        Ok(true)
+    }
+
+    async fn write(&self, mut held: Held, record: Option<Record>) -> RedisResult<Committed> {
         let record = record.filter(|record| !record.expires_in().is_zero());
         let Some(stamps) = self.stamp(&held, record.as_ref()).await? else {
-            return Ok(false);
+            return Ok(Committed::Refused);
         };
 
         held.tenure.stop_keeping();
@@ -47,8 +72,10 @@ impl Backend {
         let answered = COMMIT.run_as(Request::settled, self.link()?, &keys, args);
         let written: bool = answered.await?.value;
         held.tenure.forget();
-        let Some(record) = record.filter(|_| written) else {
-            return Ok(written);
+        let record = match record {
+            _ if !written => return Ok(Committed::Refused),
+            None => return Ok(Committed::Removed),
+            Some(record) => record,
         };
 
         // The push for this write has come, and looked like any other. Reading the id back shows
@@ -60,7 +87,7 @@ impl Backend {
         let unchanged = id.value == Some(hex(record.id()));
         held.watch
             .hand_over(unchanged && id.tracked && stamps.tracked);
-        Ok(true)
+        Ok(Committed::Written(held.watch))
     }
 
     /// The stamps for `record`, or `None` if one of its tags may have been selected.

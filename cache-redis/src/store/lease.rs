@@ -8,9 +8,10 @@ use tokio::task::AbortHandle;
 use tokio::time::{Instant, timeout_at};
 
 use super::Backend;
-use super::layout::{millis, random_token};
+use super::layout::{Stamp, encode, millis, random_token};
 use super::script::{LEASE, answer};
 use super::watch::Watch;
+use crate::link::Request;
 
 /// Releases the lease when dropped, if it may be held.
 pub(super) struct Tenure {
@@ -52,6 +53,21 @@ impl Tenure {
         let watch = self.backend.changes.watch(self.key);
         let keeper = self.backend.clone().keep(watch, self.token.clone());
         self.keeper = self.backend.spawn(keeper);
+    }
+
+    /// Notes in the lease what its load's tags were, so that others can tell when it is doomed.
+    ///
+    /// Returns after the pushes for whatever taking the lease has changed, which would otherwise
+    /// revoke an insertion.
+    pub async fn declare(&self, stamps: &[Stamp]) -> RedisResult<()> {
+        let backend = &self.backend;
+        let name = backend.names().lease(self.key);
+        let args = (&self.token, millis(backend.lease), encode(stamps));
+        let manner = |request: Request| request.repeatable().settled();
+        LEASE
+            .run_as::<()>(manner, backend.link()?, &[&name], args)
+            .await?;
+        Ok(())
     }
 
     /// Stops renewing, and taking the end of the lease for a loss.

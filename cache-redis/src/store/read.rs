@@ -13,6 +13,7 @@ use super::layout::{ROOT, decode, hex, millis, unhex};
 use super::lease::Tenure;
 use super::script::{ACQUIRE, Answer, answer};
 use super::tags::{Purpose, Verdict, judge};
+use super::watch::Watch;
 use crate::link::{Request, slot};
 
 /// How often a record that is pushed while being read is read again, so that it can be kept.
@@ -52,6 +53,7 @@ impl Backend {
         // Made first: a request that is cancelled or times out may still be granted.
         let mut tenure = Tenure::new(self, key);
         let mut rejected = request.rejected();
+        let mut overruled = String::new();
         let mut rereads = 0;
         let began = Instant::now();
         if request.steals() {
@@ -64,24 +66,14 @@ impl Backend {
                 tenure.ask(),
                 terms,
                 rejected.map(hex).unwrap_or_default(),
+                &overruled,
                 request.steals(),
             );
             let Answer { value, tracked } =
                 ACQUIRE.run(self.link()?, &[&entry, &lease], args).await?;
             let (verdict, wait, id, value, stamps): (String, u64, String, Vec<u8>, Vec<u8>) = value;
             if verdict == "lead" {
-                watch.own_lease(tenure.token());
-                tenure.keep();
-                let tags = request.tags().iter().copied().chain([ROOT]);
-                let tags = self.tags(tags, request.life(), Purpose::Load);
-                let (tags, position) = tokio::try_join!(tags, self.log_position())?;
-                let stamps = tags.value.iter().map(|state| state.stamp).collect();
-                return Ok(Acquired::Lead(Lease::new(Held {
-                    watch,
-                    tenure,
-                    stamps,
-                    position,
-                })));
+                return self.lead(request, watch, tenure).await;
             }
             tenure.forget();
 
@@ -99,6 +91,11 @@ impl Backend {
                 }
                 continue;
             }
+            if self.is_doomed(&stamps).await? {
+                self.changes.disown_if(key, &id);
+                overruled = id;
+                continue;
+            }
             // One lease can follow another for ever, as when every process's load fails.
             let patience = request.hold_for().saturating_add(self.lease);
             if !request.waits() || began.elapsed() > patience {
@@ -107,6 +104,40 @@ impl Backend {
             // The push for an expired lease can come many seconds late.
             _ = timeout(Duration::from_millis(wait), watch.woken()).await;
         }
+    }
+
+    /// Takes note of everything that the commit of a new lease will be compared with.
+    async fn lead(
+        &self,
+        request: &Acquire,
+        watch: Watch,
+        mut tenure: Tenure,
+    ) -> RedisResult<Acquired> {
+        watch.own_lease(tenure.token());
+        tenure.keep();
+        let tags = Vec::from_iter(request.tags().iter().copied().chain([ROOT]));
+        let states = self.tags(tags.iter().copied(), request.life(), Purpose::Load);
+        let (states, position) = tokio::try_join!(states, self.log_position())?;
+        let stamps = Vec::from_iter(states.value.iter().map(|state| state.stamp));
+        tenure.declare(&stamps).await?;
+        self.changes.tags.catch_up(&tags).await;
+        Ok(Acquired::Lead(Lease::new(Held {
+            watch,
+            tenure,
+            stamps,
+            position,
+        })))
+    }
+
+    /// Whether the lease with these stamps can no longer commit, so that waiting for it is useless.
+    async fn is_doomed(&self, stamps: &[u8]) -> RedisResult<bool> {
+        // A new lease has none yet. Its waiters are pushed when it gets them.
+        let Some(stamps) = decode(stamps) else {
+            return Ok(false);
+        };
+        let tags = stamps.iter().map(|stamp| stamp.tag);
+        let states = self.tags(tags, Duration::ZERO, Purpose::Check).await?;
+        Ok(!states.value.iter().map(|state| state.stamp).eq(stamps))
     }
 
     /// Makes a record of an entry's fields, unless one of its tags has been invalidated.

@@ -19,7 +19,8 @@ const REMEMBERED_MARKS: u64 = 8;
 pub(super) enum Purpose {
     /// To judge a record.
     Check,
-    /// Before a load. Missing tags are made, to outlive its record.
+    /// Before a load. Missing tags are made, to outlive its record. Earlier pushes are waited for,
+    /// or the load could put a new token on an old value from another cache's memory.
     Load,
     /// Before writing this key's record, which also goes into the tags' indexes.
     Commit(Digest),
@@ -73,7 +74,8 @@ impl Backend {
         };
         let (action, manner): (_, fn(_) -> _) = match purpose {
             Purpose::Check => ("check", Request::repeatable),
-            Purpose::Load | Purpose::Commit(_) => ("take", Request::repeatable),
+            Purpose::Load => ("take", |request| Request::repeatable(request).settled()),
+            Purpose::Commit(_) => ("take", Request::repeatable),
             Purpose::Extend => ("extend", Request::settled),
         };
         let unused = random_token();

@@ -60,6 +60,7 @@ impl Changes {
             wake: Some(wake),
             seen: 0,
             committing: false,
+            owes_report: false,
         }
     }
 
@@ -132,7 +133,9 @@ pub(super) struct Watch {
     /// Taken only by `drop`.
     wake: Option<watch::Receiver<()>>,
     seen: u64,
+    /// Whether it counts among the key's `commits`.
     committing: bool,
+    owes_report: bool,
 }
 
 impl Watch {
@@ -158,7 +161,7 @@ impl Watch {
 
     /// Call before returning a record. Unless it is `guarded` by tracking and has not been pushed
     /// since it was read, it is kept out of memory.
-    pub fn hand_over(mut self, guarded: bool) {
+    pub fn hand_over(&mut self, guarded: bool) {
         let committing = std::mem::take(&mut self.committing);
         let pushes = self.with(|watched| {
             watched.handed_over = true;
@@ -170,11 +173,16 @@ impl Watch {
         }
     }
 
-    /// Lets memory keep the old value until the commit replaces it. A commit that does not get as
-    /// far as [`hand_over`](Self::hand_over) reports what it has kept back.
+    /// Lets memory keep the old value until the commit replaces it. Pushes are kept back until
+    /// [`hand_over`](Self::hand_over), and reported unless [`end_commit`](Self::end_commit) follows.
     pub fn begin_commit(&mut self) {
-        self.committing = true;
+        (self.committing, self.owes_report) = (true, true);
         self.with(|watched| watched.commits += 1);
+    }
+
+    /// The cache is about to replace the old value.
+    pub fn end_commit(mut self) {
+        self.owes_report = false;
     }
 
     pub fn own_lease(&self, token: &str) {
@@ -204,7 +212,7 @@ impl Drop for Watch {
             }
         }
         drop(all);
-        if self.committing {
+        if self.owes_report {
             self.changes.subscribers.key_changed_before_answer(self.key);
         }
     }

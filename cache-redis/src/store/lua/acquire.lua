@@ -1,6 +1,7 @@
--- Answers with the record, a lease, or how long to wait. Its reads arm tracking of both keys.
+-- Answers with the record, a lease, or how long to wait and for whom. Its reads arm tracking of
+-- both keys.
 local entry, lease = KEYS[1], KEYS[2]
-local token, length, hold, rejected, steals = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4], ARGV[5]
+local token, length, hold, rejected, overruled, steals = unpack(ARGV)
 
 if steals == '1' then
   redis.call('DEL', entry, lease)
@@ -20,16 +21,16 @@ end
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local holder = redis.pcall('HMGET', lease, 'token', 'until')
+local holder = redis.pcall('HMGET', lease, 'token', 'until', 'stamps')
 if holder[1] ~= token then
   local wait = math.min((tonumber(holder[2]) or 0) - now, redis.call('PTTL', lease))
-  if wait > 0 then
-    return {'wait', wait, '', '', ''}
+  if wait > 0 and holder[1] ~= overruled then
+    return {'wait', wait, holder[1] or '', '', holder[3] or ''}
   end
   if holder.err then
     redis.call('DEL', lease)
   end
-  redis.call('HSET', lease, 'token', token, 'until', now + hold)
+  redis.call('HSET', lease, 'token', token, 'until', now + hold, 'stamps', '')
   redis.call('PEXPIRE', lease, length)
   -- A write ends the tracking of its key.
   redis.call('EXISTS', lease)

@@ -1,8 +1,13 @@
+#!lua flags=allow-oom
 -- Answers whether the lease still stands. Given a length, renews it; a length of 0 releases it.
-local lease, token, length = KEYS[1], ARGV[1], ARGV[2]
+-- Given stamps too, notes them. It adds no key, and a full server must still release leases.
+local lease, token, length, stamps = KEYS[1], unpack(ARGV)
 
 if redis.call('HGET', lease, 'token') ~= token then
   return 0
+end
+if stamps then
+  redis.call('HSET', lease, 'stamps', stamps)
 end
 if length then
   redis.call('PEXPIRE', lease, length)

@@ -74,6 +74,8 @@ async fn a_full_server_fails_no_read_and_still_takes_invalidations() {
     }
     assert_eq!(other.stats().store_errors(), 5);
     expect(&other, "k", "unused", "old", Outcome::StoreHit).await;
+    other.insert("third".into(), "v".into()).await.unwrap_err();
+    expect(&other, "k", "unused", "old", Outcome::Hit).await;
     other.tagged("k").mark_stale().await.unwrap();
     other.tagged("k").erase().await.unwrap();
     until("the push has arrived", async || one.is_empty()).await;
@@ -84,20 +86,22 @@ async fn a_full_server_fails_no_read_and_still_takes_invalidations() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_silent_connection_flushes_memory_by_the_heartbeat() {
-    let server = Server::start();
-    let proxy = Proxy::to(&server).await;
-    let beat = Duration::from_millis(250);
-    let cache = process(endpoint(&proxy.url()).heartbeat(beat, beat)).await;
-    caches(&cache, "k", "old").await;
-    proxy.hold(Hold::Everything);
-    process(endpoint(&server.url()))
-        .await
-        .invalidate("k")
-        .await
-        .unwrap();
-    until("memory is flushed", async || cache.is_empty()).await;
-    proxy.restore();
-    caches(&cache, "k", "new").await;
+    let holds = [Hold::Everything, Hold::Invalidations, Hold::Replies];
+    for (transport, hold) in TRANSPORTS.into_iter().zip(holds) {
+        let server = Server::start();
+        let proxy = Proxy::to(&server).await;
+        let beat = Duration::from_millis(250);
+        let cache = process(transport(endpoint(&proxy.url())).heartbeat(beat, beat)).await;
+        let other = process(endpoint(&server.url())).await;
+        caches(&cache, "k", "old").await;
+        caches(&cache, "untouched", "v").await;
+
+        proxy.hold(hold);
+        other.invalidate("k").await.unwrap();
+        until("memory is flushed", async || cache.is_empty()).await;
+        proxy.restore();
+        caches(&cache, "k", "new").await;
+    }
 }
 
 #[tokio::test]
@@ -136,7 +140,7 @@ async fn a_record_delayed_past_its_invalidation_is_not_kept() {
 async fn a_slow_server_opens_the_breaker_and_its_late_leases_are_given_back() {
     let server = Server::start();
     let proxy = Proxy::to(&server).await;
-    let store = super::store(endpoint(&proxy.url()).timeout(Duration::from_millis(300))).await;
+    let store = super::store(endpoint(&proxy.url()).timeout(Duration::from_secs(1))).await;
     let cache = builder(store.clone()).build();
     caches(&cache, "kept", "v").await;
 

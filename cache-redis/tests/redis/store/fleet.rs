@@ -15,7 +15,7 @@ use super::{Texts, builder, caches, read};
 use crate::support::{PATIENCE, Server, calls, endpoint, until};
 
 const WORKER: &str = "CACHE_REDIS_TEST_WORKER";
-const LEASE: Duration = Duration::from_secs(2);
+const LEASE: Duration = Duration::from_secs(4);
 /// Short races, because the next invalidation would hide a value that was wrongly kept.
 const ROUNDS: u64 = 5;
 const RACES: u64 = 100;

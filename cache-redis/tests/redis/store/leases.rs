@@ -2,9 +2,10 @@ use std::time::Duration;
 
 use cache_core::Outcome;
 use cache_redis::RedisStore;
+use tokio::time::timeout;
 
 use super::{HOUR, SlowLoad, builder, caches, expect, process, read, store, two_processes};
-use crate::support::{Hold, Proxy, Server, calls, endpoint, until};
+use crate::support::{Hold, PATIENCE, Proxy, Server, calls, endpoint, until};
 
 /// Starts a read in `cache`, and returns once Redis has told it to wait.
 async fn waiting(
@@ -44,9 +45,7 @@ async fn a_load_that_fails_or_is_cancelled_releases_its_lease() {
         } else {
             load.fail().await
         }
-        let found = tokio::time::timeout(crate::support::PATIENCE, waiting)
-            .await
-            .unwrap();
+        let found = timeout(PATIENCE, waiting).await.unwrap();
         assert_eq!(found.unwrap().outcome, Outcome::Miss);
         expect(&leader, "k", "unused", "the waiter's", Outcome::StoreHit).await;
     }
@@ -56,7 +55,7 @@ async fn a_load_that_fails_or_is_cancelled_releases_its_lease() {
 #[ignore = "needs redis-server"]
 async fn a_load_that_outlasts_its_lease_renews_it() {
     let server = Server::start();
-    let short = RedisStore::builder(endpoint(&server.url())).lease(Duration::from_millis(1500));
+    let short = RedisStore::builder(endpoint(&server.url())).lease(Duration::from_secs(3));
     let leader = builder(short.connect().await.unwrap()).build();
     let waiter = process(endpoint(&server.url())).await;
     let load = SlowLoad::begin(&leader, "k").await;
@@ -121,7 +120,7 @@ async fn a_reader_does_not_join_a_load_that_another_process_has_revoked() {
     let load = SlowLoad::begin(&loading, "k").await;
     other.invalidate("k").await.unwrap();
     until("a reader gets past the load", async || {
-        let read = tokio::time::timeout(Duration::from_millis(500), read(&loading, "k", "new"));
+        let read = timeout(Duration::from_millis(500), read(&loading, "k", "new"));
         read.await.is_ok()
     })
     .await;
@@ -152,4 +151,54 @@ async fn a_refresh_in_one_process_leaves_the_stale_value_to_all() {
     refresh.finish("new").await;
     expect(&one, "k", "unused", "new", Outcome::Hit).await;
     expect(&other, "k", "unused", "new", Outcome::StoreHit).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_reader_does_not_wait_for_a_load_whose_tag_was_selected() {
+    for (marks, elsewhere) in [(false, false), (false, true), (true, false), (true, true)] {
+        let server = Server::start();
+        let (loading, other) = two_processes(&server).await;
+        let reader = if elsewhere { &other } else { &loading };
+        let load = SlowLoad::begin(&loading, "k").await;
+        match marks {
+            true => reader.tagged("k").mark_stale().await.unwrap(),
+            false => reader.tagged("k").invalidate().await.unwrap(),
+        }
+        let loaded = expect(reader, "k", "new", "new", Outcome::Miss);
+        timeout(PATIENCE, loaded).await.unwrap();
+        load.finish("old").await;
+        expect(reader, "k", "unused", "new", Outcome::Hit).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_caller_that_stalls_or_leaves_in_its_commit_keeps_no_old_value_alive() {
+    for leaves in [false, true] {
+        let server = Server::start();
+        let proxy = Proxy::to(&server).await;
+        let clock = cache_core::MockClock::new();
+        let cache = builder(store(endpoint(&proxy.url()).resp2()).await)
+            .stale_while_revalidate(HOUR)
+            .clock(clock.clone())
+            .build();
+        caches(&cache, "k", "old").await;
+        clock.advance(HOUR);
+
+        let mut refresh = Box::pin(cache.get_or_insert_with("k", async || {
+            proxy.hold(Hold::Invalidations);
+            "new".to_owned()
+        }));
+        // The push for the commit's own write.
+        tokio::select! { _ = &mut refresh => unreachable!(), () = proxy.holds(":entry:") => {} }
+        proxy.hold(Hold::Nothing);
+        if leaves {
+            drop(refresh);
+        } else {
+            let other = process(endpoint(&server.url())).await;
+            other.invalidate("k").await.unwrap();
+        }
+        until("the old value has gone", async || cache.is_empty()).await;
+    }
 }

@@ -4,7 +4,7 @@ use cache_core::{MockClock, Outcome, Sandbox};
 use cache_redis::RedisStore;
 
 use super::{HOUR, SlowLoad, builder, caches, expect, process, read, store, two_processes};
-use crate::support::{Server, calls, contains, endpoint, until};
+use crate::support::{Hold, Proxy, Server, calls, contains, endpoint, until};
 
 /// Every key's name and contents.
 fn everything(server: &Server) -> Vec<u8> {
@@ -187,4 +187,26 @@ async fn a_tag_that_is_about_to_expire_is_extended_at_no_cost_to_the_load() {
         connect().await.tagged("k").invalidate().await.unwrap();
         until("the tag is still tracked", async || cache.is_empty()).await;
     }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_late_push_does_not_let_an_outer_cache_share_an_inner_ones_old_value() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    // No heartbeat, so that only a load can send the `PING` below.
+    let late = store(endpoint(&proxy.url()).resp2().heartbeat(HOUR, HOUR)).await;
+    let inner = builder(late.clone()).name("inner").build();
+    let outer = builder(late).build();
+    let other = process(endpoint(&server.url())).await;
+    caches(&inner, "k", "old").await;
+
+    proxy.hold(Hold::Invalidations);
+    other.tagged("k").invalidate().await.unwrap();
+    let load = async || read(&inner, "k", "new").await.value;
+    tokio::join!(outer.get_or_insert_with("k", load), async {
+        proxy.holds("pong").await;
+        proxy.hold(Hold::Nothing);
+    });
+    assert_eq!(read(&other, "k", "new").await.value, "new");
 }
