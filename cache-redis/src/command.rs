@@ -153,7 +153,7 @@ pub(crate) fn classify(command: &Cmd) -> Kind {
         b"AUTH" | b"HELLO" => Refused("AUTH and HELLO would change every caller's login; use the Endpoint"),
         b"READONLY" | b"READWRITE" | b"ASKING" => Refused("the client does the cluster's routing itself"),
         b"SUBSCRIBE" | b"PSUBSCRIBE" | b"SSUBSCRIBE" | b"UNSUBSCRIBE" | b"PUNSUBSCRIBE"
-        | b"SUNSUBSCRIBE" | b"MONITOR" | b"SYNC" | b"PSYNC" => Refused("a subscription needs a connection of its own"),
+        | b"SUNSUBSCRIBE" | b"MONITOR" | b"SYNC" | b"PSYNC" | b"REPLCONF" => Refused("a subscription needs a connection of its own"),
         b"CLIENT" => match upper(args.next(), &mut [0; 24]) {
             b"TRACKING" => Refused("CLIENT TRACKING would leave cached replies unguarded; choose a Mode"),
             b"CACHING" => Refused("CLIENT CACHING could apply to another caller's command; use cached() or uncached()"),

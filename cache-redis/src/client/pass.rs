@@ -58,10 +58,22 @@ impl Shared {
             return Ok(self.link.send(&request(&commands)).await?.values);
         }
 
-        // Each command or transaction may be redirected, so each goes alone: in order within a
-        // slot, and side by side across slots.
+        // A command for every node has to keep its place among all the others.
+        let is_local = |unit: &[&Cmd]| !is_for_every_primary(unit[0], classify(unit[0]));
+        let units: Vec<_> = units(&commands).collect();
+        let stages: Vec<_> = units.chunk_by(|a, b| is_local(a) && is_local(b)).collect();
+        let mut replies = Vec::new();
+        for stage in stages {
+            replies.extend(self.spread(stage).await?);
+        }
+        Ok(replies)
+    }
+
+    /// Each command or transaction may be redirected, so each goes alone: in order within a slot,
+    /// and side by side across slots.
+    async fn spread(&self, units: &[&[&Cmd]]) -> RedisResult<Vec<Value>> {
         let mut by_slot = BTreeMap::<_, Vec<_>>::new();
-        for (at, unit) in units(&commands).enumerate() {
+        for (at, &unit) in units.iter().enumerate() {
             by_slot
                 .entry(first_slot(unit))
                 .or_default()

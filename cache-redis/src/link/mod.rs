@@ -17,6 +17,7 @@ mod router;
 mod session;
 mod slots;
 mod socket;
+mod view;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -22,12 +22,19 @@ pub(crate) struct Reply {
 
 /// A reply that is about where or when to ask, not about the data.
 pub(super) enum Detour {
-    Moved(String, u16),
-    Ask(String, u16),
+    Moved(Target),
+    Ask(Target),
     /// The slot is half moved, or the cluster is electing a primary.
     Later,
     /// The server has become a replica.
     Demoted,
+}
+
+/// Where a command belongs. The slot need not be the request's, which may be a guess.
+pub(super) struct Target {
+    pub slot: u16,
+    pub host: String,
+    pub port: u16,
 }
 
 impl Request {
@@ -111,12 +118,14 @@ pub(super) fn detour(values: &[Value]) -> Option<Detour> {
         };
         let target = || {
             let error = RedisError::from(error.clone());
-            let (host, port) = error.redirect_node()?.0.rsplit_once(':')?;
-            Some((host.to_owned(), port.parse().ok()?))
+            let (address, slot) = error.redirect_node()?;
+            let (host, port) = address.rsplit_once(':')?;
+            let (host, port) = (host.to_owned(), port.parse().ok()?);
+            Some(Target { slot, host, port })
         };
         match error.kind()? {
-            ServerErrorKind::Moved => target().map(|(host, port)| Detour::Moved(host, port)),
-            ServerErrorKind::Ask => target().map(|(host, port)| Detour::Ask(host, port)),
+            ServerErrorKind::Moved => target().map(Detour::Moved),
+            ServerErrorKind::Ask => target().map(Detour::Ask),
             ServerErrorKind::TryAgain | ServerErrorKind::ClusterDown => Some(Detour::Later),
             ServerErrorKind::ReadOnly => Some(Detour::Demoted),
             _ => None,

@@ -4,20 +4,22 @@
 //!
 //! A node that loses a slot is reported lost, after the slot has been given to its new owner here.
 //! Nothing else would tell: a missing key that was read from the old owner is never invalidated,
-//! and a manual failover closes no connection.
+//! and a manual failover closes no connection. While the layout cannot be known, every node is
+//! reported lost at every heartbeat.
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::select_ok;
-use redis::{ErrorKind, RedisResult, Value};
+use redis::{ErrorKind, RedisResult};
 use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::node::Node;
 use super::request::{Detour, detour};
-use super::slots::{Layout, Slots, layout};
+use super::slots::Slots;
+use super::view::{Layout, View, view_from};
 use super::{Address, Context, NodeId, Reply, Request, within};
 
 const MOST_DETOURS: u32 = 8;
@@ -64,7 +66,7 @@ impl Router {
         let attempts = seeds.iter().map(|seed| {
             async move {
                 match seed.session().await?.clustered {
-                    true => layout_from(seed).await.map(Some),
+                    true => Ok(Some(view_from(seed).await?.layout)),
                     false if seed.address == self.context.settings.seeds[0] => Ok(None),
                     false => Err(crate::endpoint::invalid("a seed is not part of a cluster")),
                 }
@@ -89,14 +91,13 @@ impl Router {
         mut asks: impl FnMut(NodeId),
     ) -> RedisResult<Reply> {
         self.discover().await?;
+        let mut slot = request.slot;
         let mut importer = None;
         let mut may_repeat = request.repeatable;
         let mut detours = 0;
         loop {
             let asking = importer.is_some();
-            let node = importer
-                .take()
-                .map_or_else(|| self.owner(request.slot), Ok)?;
+            let node = importer.take().map_or_else(|| self.owner(slot), Ok)?;
             let session = node
                 .session()
                 .await
@@ -114,15 +115,16 @@ impl Router {
             let follow = self.is_cluster() && detours < MOST_DETOURS;
             detours += 1;
             match detour(&values) {
-                Some(Detour::Moved(host, port)) if follow => {
-                    self.moved(request.slot, &node.address.peer(&host, port));
+                Some(Detour::Moved(to)) if follow => {
+                    slot = to.slot;
+                    self.moved(slot, &node.address.peer(&to.host, to.port));
                     // During a failover two nodes can point at each other for a moment.
                     if detours > 1 {
                         sleep(PAUSE).await;
                     }
                 }
-                Some(Detour::Ask(host, port)) if follow => {
-                    let address = node.address.peer(&host, port);
+                Some(Detour::Ask(to)) if follow => {
+                    let address = node.address.peer(&to.host, to.port);
                     importer = Some(self.slots().node(&self.context, &address));
                 }
                 Some(Detour::Later) if follow => sleep(PAUSE * detours).await,
@@ -131,9 +133,7 @@ impl Router {
                     if matches!(other, Some(Detour::Demoted)) {
                         session.retire();
                     }
-                    let owns = self
-                        .owner(request.slot)
-                        .is_ok_and(|owner| owner.id == node.id);
+                    let owns = self.owner(slot).is_ok_and(|owner| owner.id == node.id);
                     return Ok(Reply {
                         values,
                         tracked: owns && !asking,
@@ -179,8 +179,11 @@ impl Router {
     /// Asks one node for the layout at every heartbeat. Runs until the link's runtime ends.
     async fn watch(self: Arc<Self>) {
         let settings = &self.context.settings;
+        // As with `PING`, an answer vouches for the time at which it was asked for.
+        let mut vouched = Instant::now();
         loop {
-            _ = timeout(settings.heartbeat_interval, self.doubt.notified()).await;
+            let due = vouched + settings.heartbeat_interval;
+            _ = timeout_at(due, self.doubt.notified()).await;
             let mut nodes = self.slots().nodes();
             if nodes.iter().any(|node| node.is_up()) {
                 nodes.retain(|node| node.is_up());
@@ -189,17 +192,23 @@ impl Router {
             }
             // At random, so that a node that is cut off from the others cannot mislead for long.
             let asked = &nodes[fastrand::usize(..nodes.len())];
-            match within(settings.heartbeat_timeout, layout_from(asked)).await {
+            vouched = Instant::now();
+            let limit = (due.min(vouched) + settings.heartbeat_timeout).duration_since(vouched);
+            match within(limit, view_from(asked))
+                .await
+                .and_then(View::trusted)
+            {
                 Ok(layout) => self.adopt(&layout),
                 Err(error) => {
                     tracing::debug!(node = %asked.address, %error, "cannot read the cluster's layout");
+                    vouched = Instant::now();
                     // Any slot may have moved unseen.
                     nodes
                         .iter()
                         .for_each(|node| self.context.listener.lost(node.id));
                 }
             }
-            sleep(PAUSE).await;
+            sleep(PAUSE.min(settings.heartbeat_interval)).await;
         }
     }
 
@@ -216,13 +225,4 @@ impl Router {
     fn slots(&self) -> MutexGuard<'_, Slots> {
         self.slots.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-async fn layout_from(node: &Node) -> RedisResult<Layout> {
-    let mut connection = node.session().await?.control();
-    let reply: Value = redis::cmd("CLUSTER")
-        .arg("SLOTS")
-        .query_async(&mut connection)
-        .await?;
-    layout(&reply, &node.address)
 }

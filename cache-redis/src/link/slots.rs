@@ -1,15 +1,13 @@
 //! Which node serves which key.
 
 use std::collections::{HashMap, HashSet};
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use redis::{ErrorKind, RedisResult, Value, from_redis_value_ref};
-
 use super::node::Node;
+use super::view::Layout;
 use super::{Address, Context, NodeId};
 
-const SLOTS: u16 = 16384;
+pub(super) const SLOTS: u16 = 16384;
 
 /// The cluster slot of a key: that of its `{hash tag}`, if it has one.
 pub(crate) fn slot(key: &[u8]) -> u16 {
@@ -18,31 +16,6 @@ pub(crate) fn slot(key: &[u8]) -> u16 {
         Some(&rest[..rest.iter().position(|&byte| byte == b'}')?]).filter(|tag| !tag.is_empty())
     });
     crc16::State::<crc16::XMODEM>::calculate(tag.unwrap_or(key)) % SLOTS
-}
-
-pub(super) type Layout = Vec<(RangeInclusive<u16>, Address)>;
-
-/// Reads the primaries out of the reply that the node at `from` gave to `CLUSTER SLOTS`.
-pub(super) fn layout(reply: &Value, from: &Address) -> RedisResult<Layout> {
-    let range = |range: &Value| {
-        let [first, last, primary, ..] = range.as_sequence()? else {
-            return None;
-        };
-        let [host, port, ..] = primary.as_sequence()? else {
-            return None;
-        };
-        let number = |value| from_redis_value_ref::<u16>(value).ok();
-        let host: Option<String> = from_redis_value_ref(host).ok()?;
-        let address = from.peer(&host.unwrap_or_default(), number(port)?);
-        Some((
-            number(first)?..=number(last).filter(|&last| last < SLOTS)?,
-            address,
-        ))
-    };
-    reply
-        .as_sequence()
-        .and_then(|ranges| ranges.iter().map(range).collect())
-        .ok_or_else(|| (ErrorKind::Parse, "cannot read the reply to CLUSTER SLOTS").into())
 }
 
 /// The known nodes and the owner of each slot. A node is closed when nothing refers to it.

@@ -10,6 +10,8 @@ use crate::store::process;
 use crate::support::{Hold, Proxy, Server, endpoint, free_port, until};
 
 const SECRET: &str = "hunter2";
+/// What the documentation says is enough.
+const RIGHTS: &str = "~* &__redis__:invalidate +@all -@dangerous";
 
 async fn failure(endpoint: Endpoint, expected: &str) -> RedisError {
     let described = format!("{endpoint:?}");
@@ -36,7 +38,10 @@ async fn works(endpoint: Endpoint) {
         })
         .await;
     }
-    assert_eq!(reader.stats().invalidations, 1);
+    until("the push is counted", async || {
+        reader.stats().invalidations == 1
+    })
+    .await;
 
     let (one, other) = (process(endpoint.clone()).await, process(endpoint).await);
     for value in ["one", "two"] {
@@ -81,9 +86,7 @@ async fn a_wrong_url_gives_a_clear_error_without_the_password() {
 #[ignore = "needs redis-server"]
 async fn acl_logins_work_and_a_wrong_one_is_named() {
     let server = Server::start();
-    server.run(&format!(
-        "ACL SETUSER app on >{SECRET} ~* &__redis__:invalidate +@all -@dangerous"
-    ));
+    server.run(&format!("ACL SETUSER app on >{SECRET} {RIGHTS}"));
     server.run(&format!("ACL SETUSER deaf on >{SECRET} ~* +@all"));
     server.run(&format!(
         "ACL SETUSER blind on >{SECRET} ~* &* +@all -client|tracking"
@@ -142,26 +145,58 @@ async fn a_unix_socket_works() {
 }
 
 #[cfg(feature = "tls")]
+fn certificate() -> (String, String) {
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    (made.cert.pem(), made.signing_key.serialize_pem())
+}
+
+/// A certificate, its key, and the options that make a server present and trust it.
+#[cfg(feature = "tls")]
+fn install_certificate(folder: &std::path::Path) -> (String, String, String) {
+    let (cert, key) = certificate();
+    std::fs::write(folder.join("cert"), &cert).unwrap();
+    std::fs::write(folder.join("key"), &key).unwrap();
+    let at = folder.display();
+    let files =
+        format!("--tls-cert-file {at}/cert --tls-key-file {at}/key --tls-ca-cert-file {at}/cert");
+    (cert, key, files)
+}
+
+#[cfg(feature = "tls")]
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_cluster_works_over_tls_with_an_acl_login() {
+    let folder = tempfile::tempdir().unwrap();
+    let (cert, key, files) = install_certificate(folder.path());
+    let options =
+        |port| format!("--tls-port {port} --tls-cluster yes --tls-replication yes {files}");
+    let cluster = crate::support::Cluster::with(options).await;
+    let (_, port): (String, u16) = cluster.nodes[1].query("CONFIG GET tls-port");
+    for node in &cluster.nodes {
+        node.run(&format!("ACL SETUSER app on >{SECRET} {RIGHTS}"));
+        node.run(&format!(
+            "ACL SETUSER blind on >{SECRET} {RIGHTS} -cluster|info"
+        ));
+    }
+    let tls = cache_redis::Tls::new()
+        .roots(cert.clone())
+        .identity(cert, key);
+    let endpoint = endpoint(&format!("rediss://127.0.0.1:{port}")).tls(tls);
+    works(endpoint.clone().login("app", SECRET)).await;
+    works(endpoint.clone().login("app", SECRET).resp2()).await;
+    failure(endpoint.login("blind", SECRET), "cluster|info").await;
+}
+
+#[cfg(feature = "tls")]
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn tls_checks_the_server_and_presents_a_client_certificate() {
     use cache_redis::Tls;
 
-    let certificate = || {
-        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        (made.cert.pem(), made.signing_key.serialize_pem())
-    };
-    let (cert, key) = certificate();
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("cert"), &cert).unwrap();
-    std::fs::write(folder.path().join("key"), &key).unwrap();
-    let at = folder.path().display();
-    let server = Server::with(|port| {
-        format!(
-            "--port 0 --tls-port {port} --requirepass {SECRET} \
-             --tls-cert-file {at}/cert --tls-key-file {at}/key --tls-ca-cert-file {at}/cert"
-        )
-    });
+    let (cert, key, files) = install_certificate(folder.path());
+    let server =
+        Server::with(|port| format!("--port 0 --tls-port {port} --requirepass {SECRET} {files}"));
     let url = format!("rediss://:{SECRET}@127.0.0.1:{}", server.port);
     let anonymous = Tls::new().roots(cert.clone());
     let known = anonymous.clone().identity(cert, key);

@@ -1,6 +1,6 @@
 use redis::AsyncCommands;
 
-use super::{TRANSPORTS, builder, caches, get};
+use super::{TRANSPORTS, builder, caches, connect, get};
 use crate::support::{Cluster, REPLICA, endpoint, free_port, until};
 
 /// One story, because a cluster takes seconds to form.
@@ -85,4 +85,46 @@ async fn a_cluster_is_followed_through_a_moved_slot_and_two_failovers() {
     })
     .await;
     all_cache(&keys[0], Some("restored")).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_command_whose_key_is_not_where_it_was_guessed_flushes_nothing() {
+    let cluster = Cluster::start().await;
+    let mut client = connect(&cluster.url()).await;
+    let key = cluster.key_on((cluster.home("ENCODING") + 1) % 3, "k");
+    let () = client.pfadd(&key, 1).await.unwrap();
+    let unlisted = redis::cmd("PFDEBUG").arg("ENCODING").arg(&key).take();
+    let encoding: String = unlisted.query_async(&mut client).await.unwrap();
+    assert_eq!((&*encoding, client.stats().flushes), ("sparse", 0));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_command_for_every_node_keeps_its_place_in_a_pipeline() {
+    let cluster = Cluster::start().await;
+    let mut client = connect(&cluster.url()).await;
+    let mut pipe = redis::pipe();
+    pipe.incr("n", 1).incr("n", 1).incr("n", 1);
+    pipe.flushall().ignore().incr("n", 1);
+    assert_eq!(pipe.query_async(&mut client).await, Ok([1, 2, 3, 1]));
+}
+
+/// It still answers `PING` and claims its slots, while the others may have replaced it.
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_primary_that_is_cut_off_from_the_majority_is_not_trusted() {
+    let mut cluster = Cluster::start().await;
+    let client = connect(&cluster.url()).await;
+    let key = cluster.key_on(1, "k");
+    caches(&client, &key, None).await;
+    for node in [0, 2, REPLICA] {
+        cluster.nodes[node].kill();
+    }
+    // The deaths themselves may flush, so it reads on until the node has noticed them.
+    until("its replies are dropped", async || {
+        let read: Result<Option<String>, _> = client.clone().get(&key).await;
+        read.is_err_and(|error| error.code() == Some("CLUSTERDOWN"))
+    })
+    .await;
 }

@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 use redis::{AsyncCommands, Cmd, ErrorKind, Value};
 
 use super::{builder, caches, connect, get};
-use crate::support::{Server, calls, endpoint};
+use crate::support::{Hold, Proxy, Server, calls, endpoint};
 
 fn parse(line: &str) -> Cmd {
     Cmd::new().arg(line.split(' ').collect::<Vec<_>>()).take()
@@ -108,6 +108,26 @@ async fn a_reply_lives_as_long_as_its_shortest_key_and_at_most_the_maximum() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn a_slow_reply_does_not_outlive_its_key() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let clock = MockClock::new();
+    let builder = builder(endpoint(&proxy.url())).clock(clock.clone());
+    let client = builder.connect().await.unwrap();
+    server.run("SET k value EX 500");
+    proxy.hold(Hold::Replies);
+    tokio::join!(get(&client, "k"), async {
+        proxy.holds("value").await;
+        clock.advance(Duration::from_secs(400));
+        proxy.hold(Hold::Nothing);
+    });
+    clock.advance(Duration::from_secs(100));
+    get(&client, "k").await;
+    assert_eq!(calls(&server, "get"), 2);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn memory_is_bounded_in_bytes_and_can_be_flushed() {
     let server = Server::start();
     let builder = builder(endpoint(&server.url())).max_bytes(200_000);
@@ -131,7 +151,7 @@ async fn commands_that_would_disturb_the_shared_connection_are_refused() {
     let server = Server::start();
     let mut client = connect(&server.url()).await;
     let refused = "SELECT 1,WATCH k,RESET,client tracking off,CLIENT CACHING YES,MULTI,EXEC,\
-        SUBSCRIBE c,BLPOP l 0,XREAD BLOCK 0 STREAMS x 0,HELLO 2";
+        SUBSCRIBE c,BLPOP l 0,XREAD BLOCK 0 STREAMS x 0,HELLO 2,REPLCONF ACK 0";
     for command in refused.split(',').map(parse).chain([Cmd::new()]) {
         let alone = command.exec_async(&mut client).await.unwrap_err();
         assert!(

@@ -60,7 +60,7 @@ async fn a_reply_delayed_past_its_invalidation_is_not_kept() {
 async fn a_reply_that_comes_after_its_timeout_reaches_nobody() {
     let server = Server::start();
     let proxy = Proxy::to(&server).await;
-    let endpoint = endpoint(&proxy.url()).timeout(Duration::from_millis(300));
+    let endpoint = endpoint(&proxy.url()).timeout(Duration::from_secs(1));
     let mut client = builder(endpoint).no_loop().connect().await.unwrap();
     server.run("MSET late old written old");
     caches(&client, "written", Some("old")).await;
@@ -152,6 +152,24 @@ async fn client_kill_of_either_connection_is_survived() {
         })
         .await;
     }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn the_servers_word_that_a_redirection_is_broken_flushes() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let client = builder(endpoint(&proxy.url()).pool(2));
+    let client = client.connect().await.unwrap();
+    caches(&client, "k", None).await;
+    // The proxy passes on no hang-up while it holds bytes.
+    proxy.hold(Hold::Invalidations);
+    proxy.holds("pong").await;
+    server.run("CLIENT KILL TYPE pubsub");
+    server.run("SET k new");
+    until("the cache is flushed", async || client.stats().entries == 0).await;
+    proxy.restore();
+    caches(&client, "k", Some("new")).await;
 }
 
 #[tokio::test]

@@ -11,13 +11,19 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn start() -> Self {
+        Self::with(|_| String::new()).await
+    }
+
+    /// Starts with further options for each node, which are given a second free port.
+    pub async fn with(options: impl Fn(u16) -> String) -> Self {
         let start = |_| {
             Server::with(|port| {
                 format!(
                     "--port {port} --cluster-enabled yes --cluster-port {} \
                      --cluster-node-timeout 3000 --repl-diskless-sync-delay 0 \
-                     --cluster-replica-validity-factor 0 --repl-ping-replica-period 1",
-                    free_port()
+                     --cluster-replica-validity-factor 0 --repl-ping-replica-period 1 {}",
+                    free_port(),
+                    options(free_port())
                 )
             })
         };
