@@ -7,6 +7,9 @@ use super::Codec;
 use super::key_encoding::Encoder;
 use crate::error::StoreError;
 
+/// ciborium panics unless its buffer has room for more than a partly read character.
+const MIN_BUFFER: usize = 8;
+
 impl<K: Serialize, V: Serialize + DeserializeOwned> Codec<K, V> {
     pub(crate) fn new() -> Self {
         Self {
@@ -33,7 +36,9 @@ fn encode<V: Serialize>(value: &V, bytes: &mut Vec<u8>) -> Result<(), StoreError
 }
 
 fn decode<V: DeserializeOwned>(mut bytes: &[u8]) -> Option<V> {
-    ciborium::from_reader(&mut bytes)
+    // Text that a type only borrows must fit in the buffer whole.
+    let mut buffer = vec![0; bytes.len().max(MIN_BUFFER)];
+    ciborium::de::from_reader_with_buffer(&mut bytes, &mut buffer)
         .ok()
         .filter(|_| bytes.is_empty())
 }

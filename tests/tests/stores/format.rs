@@ -1,11 +1,12 @@
 //! What reaches a store.
 
 use std::collections::{BTreeMap, HashSet};
+use std::fmt;
 use std::time::SystemTime;
 
 use cache_core::{Cache, CacheKey, CacheValue, MockClock};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::de::{DeserializeOwned, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::json;
 use tests::{MemoryStore, secs};
 
@@ -143,4 +144,75 @@ async fn a_value_that_would_come_back_as_another_is_not_stored() {
     assert_eq!(through_a_store(Some(None::<u8>)).await, None);
     assert_eq!(through_a_store(vec![Some(json!(null))]).await, None);
     assert_eq!(through_a_store(Some(Some(1))).await, Some(Some(Some(1))));
+}
+
+#[tokio::test]
+async fn long_text_comes_back_to_a_type_that_only_borrows_it() {
+    /// As URLs and small-string types do.
+    #[derive(Clone, PartialEq, Serialize)]
+    struct Parsed(String);
+
+    impl<'de> Deserialize<'de> for Parsed {
+        fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+            input.deserialize_str(Self(String::new()))
+        }
+    }
+
+    impl Visitor<'_> for Parsed {
+        type Value = Self;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("text")
+        }
+
+        fn visit_str<E>(self, text: &str) -> Result<Self, E> {
+            Ok(Self(text.to_owned()))
+        }
+    }
+
+    for len in [0, 1, 2048, 2049, 50_000] {
+        let value = Parsed("é".repeat(len));
+        assert!(through_a_store(value.clone()).await == Some(value), "{len}");
+    }
+}
+
+#[tokio::test]
+async fn a_hostile_value_is_a_counted_miss_and_no_mutation_panics() {
+    const HEADER: usize = 57;
+    let store = MemoryStore::default();
+    let cache = cache(&store);
+    let value = json!({"a": [1, -2.5, null, {"b": "some text"}], "c": u64::MAX});
+    cache.insert(1_u8, value).await.unwrap();
+    let (key, whole) = store.records().into_iter().next().unwrap();
+    let (header, body) = whole.bytes().split_at(HEADER);
+    let read = async |body: &[u8]| {
+        store.plant(key, whole.clone().with_bytes([header, body].concat()));
+        cache.invalidate_local(&1);
+        let before = cache.stats().decode_errors();
+        let found = cache.get(&1).await.is_some();
+        assert_eq!(cache.stats().decode_errors(), before + u64::from(!found));
+        found
+    };
+    assert!(read(body).await);
+
+    // Bytes, text, an array and a map that claim the greatest lengths.
+    for kind in [0x5b, 0x7b, 0x9b, 0xbb] {
+        for len in [u64::MAX, 1 << 62, 1 << 40] {
+            assert!(!read(&[&[kind][..], &len.to_be_bytes(), b"aa"].concat()).await);
+        }
+    }
+    // Arrays, maps, tags and chunked text, nested without end.
+    for opening in [&[0x81][..], &[0x9f], &[0xa1, 0x60], &[0xc6], &[0x7f]] {
+        assert!(!read(&opening.repeat(100_000)).await);
+    }
+    let mut random = fastrand::Rng::with_seed(2);
+    for _ in 0..3_000 {
+        let mut body = body.to_vec();
+        for _ in 0..random.u8(1..4) {
+            let at = random.usize(..body.len());
+            let new = Vec::from_iter((0..random.u8(..3)).map(|_| random.u8(..)));
+            body.splice(at..=at, new);
+        }
+        read(&body).await;
+    }
 }
