@@ -128,8 +128,7 @@ impl Store for SqliteStore {
     }
 
     async fn erase(&self, tag: Digest) -> Result<(), StoreError> {
-        let erased = (self.worker).call(Some(Change::Invalidated(tag)), Session::scrub);
-        erased.await.map_err(StoreError::new)
+        self.worker.erase(tag).await.map_err(StoreError::new)
     }
 }
 

@@ -2,7 +2,8 @@
 //!
 //! Invariants:
 //! - Jobs run in the order sent, and run though their caller has gone.
-//! - A request that waits for a lease is set aside, so keys never wait for each other.
+//! - A request that waits for a lease, or an erasure that waits for a reader, is set aside, so keys
+//!   never wait for each other.
 //! - Every lease that is granted is inside a [`Guard`] before anything can fail.
 //! - No job holds the [`Handle`], so the last store to be dropped stops the thread.
 
@@ -12,7 +13,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use cache_core::store::{Acquire, Acquired, Lease, Subscribers};
+use cache_core::store::{Acquire, Acquired, Digest, Lease, Subscribers};
 use tokio::sync::oneshot;
 
 use crate::builder::Config;
@@ -21,7 +22,7 @@ use crate::session::{Answer, Session};
 use crate::tables::changes::Change;
 use crate::tables::leases::Grant;
 
-/// How soon the requests that wait for a lease look again.
+/// How soon what was set aside is tried again.
 const RECHECK: Duration = Duration::from_millis(10);
 
 type Reply<T> = oneshot::Sender<Result<T>>;
@@ -29,8 +30,15 @@ type Reply<T> = oneshot::Sender<Result<T>>;
 enum Job {
     Call(Box<dyn FnOnce(&mut Session) + Send>),
     Acquire(Acquire, Reply<Acquired>, Instant),
+    Erase(Digest, Reply<()>, Instant),
     Release(Grant),
     Stop,
+}
+
+enum Waiting {
+    ForLease(Acquire, Reply<Acquired>),
+    /// Its patience counts from the instant.
+    ToScrub(Reply<()>, Instant),
 }
 
 pub(crate) struct Handle {
@@ -84,6 +92,11 @@ impl Handle {
             .await
     }
 
+    pub(crate) async fn erase(&self, tag: Digest) -> Result<(), Error> {
+        self.ask(|reply| Job::Erase(tag, reply, Instant::now()))
+            .await
+    }
+
     async fn ask<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> Result<T, Error> {
         let (reply, answer) = oneshot::channel();
         // A job that cannot be sent drops its `reply`.
@@ -127,7 +140,7 @@ impl Drop for Guard {
 struct Worker {
     session: Session,
     jobs: Sender<Job>,
-    waiting: Vec<(Acquire, Reply<Acquired>)>,
+    waiting: Vec<Waiting>,
     recheck_at: Instant,
 }
 
@@ -147,6 +160,10 @@ impl Worker {
                     }
                     self.acquire(request, reply, asked);
                 }
+                Ok(Job::Erase(tag, reply, asked)) => {
+                    self.session.owe(Change::Invalidated(tag));
+                    self.scrub(reply, self.session.waiting_since(asked));
+                }
                 Ok(Job::Release(grant)) => self.session.release(grant),
                 Ok(Job::Stop) | Err(RecvTimeoutError::Disconnected) => break,
                 Err(RecvTimeoutError::Timeout) => {}
@@ -163,7 +180,9 @@ impl Worker {
         }
         let answer = (self.session).patiently(asked, |session| session.acquire(&request));
         let acquired = match answer {
-            Ok(Answer::Taken) if request.waits() => return self.waiting.push((request, reply)),
+            Ok(Answer::Taken) if request.waits() => {
+                return self.waiting.push(Waiting::ForLease(request, reply));
+            }
             Ok(Answer::Taken) => Ok(Acquired::Busy),
             Ok(Answer::Found(record)) => Ok(Acquired::Hit(record)),
             Ok(Answer::Granted(grant)) => {
@@ -175,13 +194,26 @@ impl Worker {
         let _ = reply.send(acquired);
     }
 
+    fn scrub(&mut self, reply: Reply<()>, since: Instant) {
+        match self.session.scrub() {
+            Err(fault) if self.session.may_retry(&fault, since) => {
+                self.waiting.push(Waiting::ToScrub(reply, since));
+            }
+            outcome => drop(reply.send(outcome)),
+        }
+    }
+
     fn recheck(&mut self) {
         let start = Instant::now();
         if self.waiting.is_empty() || start < self.recheck_at {
             return;
         }
-        for (request, reply) in mem::take(&mut self.waiting) {
-            self.acquire(request, reply, start);
+        for waiting in mem::take(&mut self.waiting) {
+            match waiting {
+                Waiting::ForLease(request, reply) => self.acquire(request, reply, start),
+                Waiting::ToScrub(reply, since) => self.scrub(reply, since),
+            }
+            self.session.poll_if_due();
         }
         // However many wait, they get at most half of the thread's time.
         self.recheck_at = Instant::now() + RECHECK.max(start.elapsed());

@@ -2,10 +2,9 @@
 
 mod identify;
 
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::thread;
 use std::time::Duration;
+use std::{fs, io, thread};
 
 use rusqlite::config::DbConfig::{
     SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, SQLITE_DBCONFIG_RESET_DATABASE,
@@ -22,6 +21,7 @@ pub(crate) struct File {
     db: Connection,
     inode: (u64, u64),
     wal: PathBuf,
+    shared_memory: PathBuf,
 }
 
 impl File {
@@ -52,10 +52,18 @@ impl File {
         db.set_prepared_statement_cache_capacity(48);
         db.busy_handler(Some(wait_briefly))?;
         // SQLite follows links, and keeps the log beside their target.
-        let mut wal = fs::canonicalize(path)?.into_os_string();
-        wal.push("-wal");
-        let wal = wal.into();
-        Ok(Self { db, inode, wal })
+        let target = fs::canonicalize(path)?.into_os_string();
+        let [wal, shared_memory] = ["-wal", "-shm"].map(|suffix| {
+            let mut name = target.clone();
+            name.push(suffix);
+            name.into()
+        });
+        Ok(Self {
+            db,
+            inode,
+            wal,
+            shared_memory,
+        })
     }
 
     fn prepare(&self, config: &Config) -> Result<()> {
@@ -83,10 +91,29 @@ impl File {
         self.choose_layout()?;
         let transaction = self.begin(TransactionBehavior::Immediate)?;
         if self.is_empty()? {
+            self.remove_leftovers()?;
             tables::create(&transaction)?;
         }
         transaction.commit()?;
         self.verify()
+    }
+
+    /// Processes may still use the shared memory of a file that was deleted from this path. Joining
+    /// them would mix up two logs.
+    ///
+    /// It needs the write lock, so that nobody can give this file a log meanwhile.
+    fn remove_leftovers(&self) -> Result<()> {
+        let mode: String = (self.db).pragma_query_value(None, "journal_mode", |row| row.get(0))?;
+        if mode == "wal" {
+            return Ok(());
+        }
+        for leftover in [&self.wal, &self.shared_memory] {
+            match fs::remove_file(leftover) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error.into()),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     fn is_empty(&self) -> Result<bool> {

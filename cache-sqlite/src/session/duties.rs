@@ -1,4 +1,4 @@
-//! What a store does unasked: follow changes, renew leases, purge, and empty the log.
+//! What a store does unasked: follow changes, renew and end leases, purge, and empty the log.
 
 use std::time::{Duration, Instant};
 
@@ -8,6 +8,8 @@ use crate::error::{ErrorKind, Result};
 use crate::tables::{self, entries, leases};
 
 const TIDY_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a duty that met a lock leaves the thread to the jobs.
+const RETRY_PAUSE: Duration = Duration::from_millis(50);
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
 /// Rows purged in one transaction, so that jobs and other processes get their turn.
 const PURGE_BATCH: u32 = 256;
@@ -15,6 +17,7 @@ const PURGE_BATCH: u32 = 256;
 pub(super) struct Schedule {
     poll: Instant,
     renew: Instant,
+    release: Instant,
     tidy: Instant,
     /// Put off after a failure, or a long reader would slow every write.
     trim_wal: Instant,
@@ -26,6 +29,7 @@ impl Schedule {
         Self {
             poll: now,
             renew: now,
+            release: now,
             tidy: now,
             trim_wal: now,
         }
@@ -39,14 +43,14 @@ impl Schedule {
 impl Session {
     /// `None` while there is nothing to look after.
     pub(crate) fn next_duty(&self) -> Option<Instant> {
-        let Schedule {
-            poll, renew, tidy, ..
-        } = self.schedule;
-        match self.file {
-            Some(_) if self.held.is_empty() => Some(poll.min(tidy)),
-            Some(_) => Some(poll.min(tidy).min(renew)),
-            None => (!self.owed.is_empty()).then_some(tidy),
+        let schedule = &self.schedule;
+        if self.file.is_none() {
+            return (!self.owed.is_empty()).then_some(schedule.tidy);
         }
+        let renew = (!self.held.is_empty()).then_some(schedule.renew);
+        let release = (!self.released.is_empty()).then_some(schedule.release);
+        let always = [schedule.poll, schedule.tidy];
+        always.into_iter().chain(renew).chain(release).min()
     }
 
     pub(crate) fn do_duties(&mut self) {
@@ -54,6 +58,15 @@ impl Session {
         let now = Instant::now();
         if self.file.is_some() && !self.held.is_empty() && now >= self.schedule.renew {
             self.renew();
+        }
+        if self.file.is_some() && !self.released.is_empty() && now >= self.schedule.release {
+            match self.end_released() {
+                Err(fault) if fault.kind() == ErrorKind::Busy => {
+                    self.schedule.release = Instant::now() + RETRY_PAUSE;
+                }
+                // If that failed, the leases lapse for want of renewal.
+                _ => self.released.clear(),
+            }
         }
         if (self.file.is_some() || !self.owed.is_empty()) && now >= self.schedule.tidy {
             let tidied = self.tidy();
@@ -69,13 +82,13 @@ impl Session {
         if now >= self.schedule.trim_wal && self.wal_bytes() > limit {
             let emptied = self.scrub();
             if emptied.is_err() {
-                self.schedule.trim_wal = Instant::now() + TIDY_INTERVAL / 20;
+                self.schedule.trim_wal = Instant::now() + RETRY_PAUSE;
             }
             self.log_unless_busy(emptied);
         }
     }
 
-    pub(super) fn poll_if_due(&mut self) {
+    pub(crate) fn poll_if_due(&mut self) {
         let now = Instant::now();
         if now < self.schedule.poll {
             return;
@@ -108,6 +121,10 @@ impl Session {
         self.log_unless_busy(renewed);
     }
 
+    fn end_released(&mut self) -> Result<()> {
+        self.transact(Access::Write, |_| Ok(()))
+    }
+
     /// `false` if there is more to purge.
     fn tidy(&mut self) -> Result<bool> {
         let untidy = self.transact(Access::Read, |cx| {
@@ -131,19 +148,26 @@ impl Session {
     }
 
     pub(crate) fn close(mut self) {
+        let closing = Instant::now();
         if !self.owed.is_empty()
-            && let Err(fault) = self.patiently(Instant::now(), Self::settle)
+            && let Err(fault) = self.patiently(closing, Self::settle)
         {
             let error = fault.at(&self.config.path);
             tracing::error!(%error, "closing with invalidations that could not be written");
         }
         self.check_path();
-        for grant in Vec::from_iter(self.held.values().copied()) {
-            self.release(grant);
+        self.released
+            .extend(self.held.drain().map(|(_, grant)| grant));
+        if self.file.is_some() && !self.released.is_empty() {
+            let ended = self.patiently(closing, Self::end_released);
+            self.log_unless_busy(ended);
         }
         if self.file.is_some() {
             // A program whose runs are short has no other time for this.
-            let tidied = self.tidy();
+            let mut tidied = Ok(false);
+            while let Ok(false) = tidied {
+                tidied = self.tidy();
+            }
             self.log_unless_busy(tidied);
         }
         if let Some(file) = self.file {

@@ -43,6 +43,8 @@ pub(crate) struct Session {
     holder: i64,
     /// The leases to renew, by token.
     held: HashMap<i64, Grant>,
+    /// The leases that the next write ends.
+    released: Vec<Grant>,
     /// Keys read since the last write. Recording each read at once would make it a write.
     touched: HashSet<Digest>,
     wrote_at: Instant,
@@ -78,6 +80,7 @@ impl Session {
             owed: Vec::new(),
             holder: fastrand::i64(..),
             held: HashMap::new(),
+            released: Vec::new(),
             touched: HashSet::new(),
             wrote_at: Instant::now(),
             schedule: Schedule::new(),
@@ -109,20 +112,25 @@ impl Session {
         emptied.inspect_err(|fault| self.recover(fault))
     }
 
-    /// Repeats `work` while another connection is in its way, up to the busy timeout. Time spent
-    /// queueing behind writes that succeeded does not count.
+    /// Time spent queueing behind writes that succeeded does not count towards the busy timeout.
+    pub(crate) fn waiting_since(&self, asked: Instant) -> Instant {
+        asked.max(self.wrote_at)
+    }
+
+    pub(crate) fn may_retry(&self, fault: &Fault, since: Instant) -> bool {
+        fault.kind() == ErrorKind::Busy && since.elapsed() < self.config.busy_timeout
+    }
+
+    /// Repeats `work` while another connection is in its way, up to the busy timeout.
     pub(crate) fn patiently<T>(
         &mut self,
         asked: Instant,
         mut work: impl FnMut(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let since = asked.max(self.wrote_at);
+        let since = self.waiting_since(asked);
         loop {
             match work(self) {
-                Err(fault)
-                    if fault.kind() == ErrorKind::Busy
-                        && since.elapsed() < self.config.busy_timeout =>
-                {
+                Err(fault) if self.may_retry(&fault, since) => {
                     // SQLite refuses some locks without calling the busy handler.
                     thread::sleep(Duration::from_millis(1));
                     self.poll_if_due();
@@ -188,6 +196,9 @@ impl Session {
         for change in &self.owed {
             change.apply(&db)?;
         }
+        for &grant in &self.released {
+            leases::end(&db, grant)?;
+        }
         context.seq = changes::last(&db)?;
         for key in self.touched.drain() {
             entries::touch(&db, key, context.seq)?;
@@ -198,6 +209,7 @@ impl Session {
         db.commit()?;
         self.follower.skip_to(last);
         self.owed.clear();
+        self.released.clear();
         self.wrote_at = Instant::now();
         Ok(output)
     }

@@ -1,7 +1,5 @@
 //! Reading, leasing and committing a key.
 
-use std::time::Instant;
-
 use cache_core::store::{Acquire, Digest, Record};
 
 use super::{Access, Context, Session};
@@ -65,14 +63,9 @@ impl Session {
         Ok(committed)
     }
 
+    /// Nobody is waiting for an answer, so this must not wait for the write lock.
     pub(crate) fn release(&mut self, grant: Grant) {
-        if self.held.remove(&grant.token()).is_some() && self.file.is_some() {
-            let end = |session: &mut Self| {
-                session.transact(Access::Write, |cx| leases::end(cx.db, grant))
-            };
-            // If this fails, the lease lapses for want of renewal.
-            let _ = self.patiently(Instant::now(), end);
-        }
+        self.released.extend(self.held.remove(&grant.token()));
     }
 
     fn give_out(&mut self, key: Digest) {
@@ -90,7 +83,7 @@ impl Context<'_> {
         if let Some(record) = record.filter(|record| Some(record.id()) != request.rejected()) {
             return Ok(Some(Answer::Found(record)));
         }
-        // One of our own that we no longer hold is a release that could not be written.
+        // One of our own that we no longer hold is a release that has yet to be written.
         let lease = leases::standing(self.db, request.key(), self.now)?
             .filter(|lease| lease.holder != self.holder || self.held.contains_key(&lease.token));
         Ok(lease.map(|_| Answer::Taken))
@@ -115,7 +108,7 @@ impl Context<'_> {
         let Some(record) = record else {
             return Ok(true);
         };
-        let bytes = record.bytes().len() as u64;
+        let bytes = entries::size(record);
         if bytes > MAX_RECORD.min(self.config.max_bytes / 2) {
             // As if evicted at once: memory may keep it, and still hears of changes.
             tracing::warn!(bytes, "a value is too large for the cache file");

@@ -60,6 +60,11 @@ pub(crate) fn insert(
     Ok(())
 }
 
+/// About what a record takes in the file. A tag is there twice, once in a tree with room to spare.
+pub(crate) fn size(record: &Record) -> u64 {
+    (record.bytes().len() + record.tags().len() * 3 * size_of::<Digest>()) as u64
+}
+
 /// The zeros before and after a value that keep all of it in overflow pages.
 ///
 /// `secure_delete` zeroes a row where it is, but not the copies that rebalancing a b-tree has left

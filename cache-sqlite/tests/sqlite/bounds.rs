@@ -82,3 +82,29 @@ async fn an_idle_store_purges_what_has_passed_its_retention() {
     until("the bytes have gone", async || !disk.holds("brief value")).await;
     assert!(disk.holds("lasting value"));
 }
+
+#[tokio::test]
+async fn a_short_run_purges_all_that_has_expired() {
+    let (disk, clock) = (Disk::new(), MockClock::new());
+    let store = || disk.builder().clock(clock.clone());
+    let cache = users(store().lazy()).clock(clock.clone()).build();
+    for id in 0..1500 {
+        read(&cache, id, "brief value").await;
+    }
+    drop(cache);
+    clock.advance(TTL);
+    assert!(disk.holds("brief value"));
+    drop(store().open().await.unwrap());
+    assert!(!disk.holds("brief value"));
+}
+
+#[tokio::test]
+async fn an_entry_whose_tags_are_too_large_evicts_no_other() {
+    let disk = Disk::new();
+    let cache = users(disk.builder().max_bytes(BOUND).lazy())
+        .value_tags(|&id, _| (0..id).map(|n| n.to_string()))
+        .build();
+    read(&cache, 1, "one tag").await;
+    read(&cache, 5000, "many tags").await;
+    assert_eq!(disk.users().await.get(&1).await.unwrap(), "one tag");
+}

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use cache_core::{MockClock, Sandbox, tagged};
+use cache_core::{MockClock, Outcome, Sandbox, tagged};
 use cache_sqlite::{Error, ErrorKind};
 
-use crate::support::{Disk, read, users};
+use crate::support::{Disk, NEVER, in_time, read, until, users};
 
 #[tokio::test]
 async fn erase_reaches_a_file_that_no_cache_has_used() {
@@ -80,5 +80,26 @@ async fn erase_fails_while_a_reader_keeps_the_bytes_alive() {
 
     drop(reader);
     cache.tagged("user/42").erase().await.unwrap();
+    assert!(!disk.holds("Ada Lovelace"));
+}
+
+#[tokio::test]
+async fn an_erase_that_waits_for_a_reader_holds_up_no_other_key() {
+    let disk = Disk::new();
+    let cache = users(disk.builder().busy_timeout(NEVER).lazy()).build();
+    read(&cache, 42, "Ada Lovelace").await;
+
+    let reader = disk.sql();
+    reader
+        .execute_batch("BEGIN; SELECT count(*) FROM entries")
+        .unwrap();
+    let erasing = tokio::spawn(cache.tagged("user/42").erase());
+    until("the row has gone", async || disk.count("entries") == 0).await;
+    assert_eq!(read(&cache, 1, "other").await.1, Outcome::Miss);
+    assert_eq!(disk.count("entries"), 1);
+    assert!(!erasing.is_finished());
+
+    drop(reader);
+    in_time(erasing).await.unwrap().unwrap();
     assert!(!disk.holds("Ada Lovelace"));
 }

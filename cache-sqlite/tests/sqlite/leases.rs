@@ -1,11 +1,14 @@
 //! Loads in flight, between stores.
 
+use std::future::poll_fn;
+use std::task::Poll;
 use std::time::Duration;
 
 use cache_core::store::Digest;
 use cache_core::{MockClock, Outcome, Store};
+use tokio::task::yield_now;
 
-use crate::support::{Disk, NEVER, begin_load, read, until, users};
+use crate::support::{DEADLINE, Disk, NEVER, begin_load, in_time, read, until, users};
 
 #[tokio::test]
 async fn a_waiter_keeps_the_value_and_holds_up_no_other_key() {
@@ -92,5 +95,59 @@ async fn a_failed_load_leaves_no_lease_for_the_next_run() {
         Err("down")
     );
     drop(cache);
+    assert_eq!(disk.count("leases"), 0);
+}
+
+#[tokio::test]
+async fn loads_that_end_while_the_file_is_locked_wait_for_it_only_once() {
+    let disk = Disk::new();
+    let patience = Duration::from_millis(500);
+    let cache = users(disk.builder().busy_timeout(patience).lazy()).build();
+    read(&cache, 0, "kept").await;
+    cache.invalidate_local(&0);
+    let mut loads = Vec::new();
+    for id in 1..=60 {
+        let (cache, (called, was_called)) = (cache.clone(), tokio::sync::oneshot::channel());
+        loads.push(tokio::spawn(async move {
+            let endless = || async {
+                called.send(()).unwrap();
+                std::future::pending().await
+            };
+            cache.get_or_insert_with(&id, endless).await
+        }));
+        in_time(was_called).await.unwrap();
+    }
+    assert!(patience * disk.count("leases") > DEADLINE);
+
+    let lock = disk.sql();
+    lock.execute_batch("BEGIN IMMEDIATE").unwrap();
+    for load in loads {
+        load.abort();
+        load.await.unwrap_err();
+    }
+    assert_eq!(in_time(cache.get(&0)).await.unwrap(), "kept");
+}
+
+#[tokio::test]
+async fn a_read_that_is_cancelled_at_any_await_leaves_its_key_free() {
+    let disk = Disk::new();
+    let (cache, other) = (disk.users().await, disk.users().await);
+    for (id, wakes) in (0..).zip([0, 1, 2, 3].repeat(10)) {
+        let origin = || async {
+            yield_now().await;
+            "first".to_owned()
+        };
+        let mut reading = Box::pin(cache.get_or_insert_with(&id, origin));
+        let mut polls = 0..wakes;
+        // Dropped when it is woken, so with the store's answer made but not taken.
+        in_time(poll_fn(|cx| match polls.next() {
+            Some(_) => reading.as_mut().poll(cx).map(drop),
+            None => Poll::Ready(()),
+        }))
+        .await;
+        drop(reading);
+        let value = read(&other, id, "second").await.0;
+        assert_eq!(read(&cache, id, "third").await.0, value);
+    }
     assert_eq!(disk.count("leases"), 0);
 }

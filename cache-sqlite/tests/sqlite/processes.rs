@@ -5,7 +5,7 @@ use std::time::Duration;
 use cache_core::Outcome;
 
 use crate::support::child::{self, Child};
-use crate::support::{Disk, begin_load, builder, read, until, users};
+use crate::support::{Disk, NEVER, begin_load, builder, read, until, users};
 
 #[tokio::test]
 async fn processes_create_one_file_and_load_each_key_once() {
@@ -75,6 +75,55 @@ async fn an_invalidation_reaches_another_process() {
         .await
         .unwrap();
     assert_eq!(other.hear(), "new");
+}
+
+#[tokio::test]
+async fn a_process_on_a_deleted_file_does_not_disturb_the_new_one() {
+    if let Some(path) = child::file() {
+        // It has yet to notice.
+        let cache = users(builder(&path).poll_interval(NEVER).lazy()).build();
+        for id in 0..20 {
+            read(&cache, id, &"old".repeat(5000)).await;
+        }
+        child::say("written");
+        return child::wait_for_go();
+    }
+    let disk = Disk::new();
+    let test = "processes::a_process_on_a_deleted_file_does_not_disturb_the_new_one";
+    let straggler = Child::spawn(test, &disk.path);
+    assert_eq!(straggler.hear(), "written");
+    std::fs::remove_file(&disk.path).unwrap();
+
+    let cache = disk.users().await;
+    assert_eq!(read(&cache, 1, "new").await, ("new".into(), Outcome::Miss));
+    assert_eq!(disk.users().await.get(&1).await.unwrap(), "new");
+    cache.all().erase().await.unwrap();
+    assert_eq!(cache.stats().store_errors(), 0);
+}
+
+#[tokio::test]
+async fn erase_succeeds_beside_processes_that_read_and_write_without_pause() {
+    if let Some(path) = child::file() {
+        let cache = users(builder(&path).lazy()).build();
+        child::say(read(&cache, 0, "busy").await.0);
+        loop {
+            let id = fastrand::u64(..20);
+            cache.insert(id, "busy".repeat(500)).await.unwrap();
+            cache.get(&(id + 1)).await;
+        }
+    }
+    let disk = Disk::new();
+    let test = "processes::erase_succeeds_beside_processes_that_read_and_write_without_pause";
+    let others = [(); 2].map(|()| Child::spawn(test, &disk.path));
+    others.iter().for_each(|it| assert_eq!(it.hear(), "busy"));
+    for _ in 0..5 {
+        // `holds` drops this process's locks on the file, so no store may be open by then.
+        let cache = disk.users().await;
+        cache.insert(42, "Ada Lovelace".into()).await.unwrap();
+        cache.tagged("user/42").erase().await.unwrap();
+        drop(cache);
+        assert!(!disk.holds("Ada Lovelace"));
+    }
 }
 
 #[tokio::test]
