@@ -19,6 +19,10 @@ async fn check(seed: u64, rigs: &[Rig], exact: bool) {
     let mut random = fastrand::Rng::with_seed(seed);
     let (mut model, mut now) = (HashMap::<String, Known>::new(), 0);
     for step in 0..1_500 {
+        for rig in rigs {
+            // A store that polls catches up at any use.
+            rig.cache.get("absent").await;
+        }
         let rig = &rigs[random.usize(..rigs.len())];
         let (group, value) = (random.u8(..3), random.u32(..50));
         let key = format!("{group}/{}", random.u8(..4));
@@ -126,6 +130,27 @@ async fn two_processes_on_a_store_agree_with_the_model() {
                     .stale_if_error(secs(WINDOW))
                     .capacity(5)
                     .store(store)
+            })
+        });
+        check(seed, &rigs, true).await;
+    }
+}
+
+#[tokio::test]
+async fn two_processes_on_a_sqlite_file_agree_with_the_model() {
+    for seed in 0..2 {
+        let (clock, folder) = (cache_core::MockClock::new(), tempfile::tempdir().unwrap());
+        let rigs = [(); 2].map(|()| {
+            let store = cache_sqlite::SqliteStore::builder(folder.path().join("cache.db"))
+                .clock(clock.clone())
+                .poll_interval(secs(3600))
+                .busy_timeout(secs(60));
+            Rig::on(&clock, |b| {
+                b.name("n")
+                    .ttl(secs(TTL))
+                    .stale_if_error(secs(WINDOW))
+                    .capacity(5)
+                    .store(store.lazy())
             })
         });
         check(seed, &rigs, true).await;
