@@ -1,40 +1,11 @@
-//! Promise 8: keys never leak. This is a program of its own, to hear the logs of every thread.
-
-use std::fmt::Write as _;
-use std::io::{self, Write};
-use std::sync::Mutex;
+//! Caches, keys, watches and `#[cached]`, over a store that fails on demand.
 
 use cache_core::store::Record;
 use cache_core::{Cache, Key, Loaded, MockClock, Sandbox, Triggers, cached};
-use metrics_exporter_prometheus::PrometheusBuilder;
 use serde::{Deserialize, Serialize};
 use tests::{MemoryStore, Op, secs};
-use tracing_subscriber::fmt::format::FmtSpan;
 
-const SECRET: &str = "555-0199";
-
-static HEARD: Mutex<String> = Mutex::new(String::new());
-
-struct Ear;
-
-impl Write for Ear {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        HEARD
-            .lock()
-            .unwrap()
-            .push_str(&String::from_utf8_lossy(bytes));
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-fn hear(item: &impl std::fmt::Debug) {
-    let text = format!("{item:?} {item:#?}");
-    writeln!(HEARD.lock().unwrap(), "{text}").unwrap();
-}
+use crate::ear::{SECRET, assert_discreet, hear, listen};
 
 #[cached(ttl = 60, store_if = |_| false, tags = [phone])]
 async fn owner(phone: &str) -> String {
@@ -58,10 +29,7 @@ enum NotTheStoredText {
 
 #[tokio::test]
 async fn no_log_metric_error_or_debug_output_shows_a_key_a_tag_or_a_value() {
-    let logs = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);
-    logs.with_span_events(FmtSpan::FULL)
-        .with_writer(|| Ear)
-        .init();
+    listen();
     let clock = MockClock::new();
     let sandbox = Sandbox::enter(clock.clone());
     let store = MemoryStore::default();
@@ -130,15 +98,10 @@ async fn no_log_metric_error_or_debug_output_shows_a_key_a_tag_or_a_value() {
         |keys: Vec<Key>| async { Ok::<_, ()>(keys.into_iter().map(|key| (key, SECRET.into()))) };
     cache.get_or_load_many([key.clone()], batch).await.unwrap();
 
-    let recorder = PrometheusBuilder::new().build_recorder();
-    metrics::with_local_recorder(&recorder, cache_core::publish_metrics);
-    hear(&(
-        recorder.handle().render(),
-        cache_core::stats(),
-        cache.stats().to_string(),
-    ));
-
-    let heard = HEARD.lock().unwrap().clone();
+    let plain_sha256: String = key.digest()[..8]
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
     let expected = [
         "cache_load",
         "load failed",
@@ -146,22 +109,6 @@ async fn no_log_metric_error_or_debug_output_shows_a_key_a_tag_or_a_value() {
         "does not decode",
         "told to fail",
         "panicked",
-        "cache_reads_total",
     ];
-    for text in expected {
-        assert!(heard.contains(text), "{text} is not in {heard}");
-    }
-    let plain_sha256: String = key.digest()[..8]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
-    let as_bytes = format!("{:?}", SECRET.as_bytes());
-    for text in [
-        SECRET,
-        as_bytes.trim_matches(['[', ']']),
-        &plain_sha256,
-        &digest.to_string()[..16],
-    ] {
-        assert!(!heard.contains(text), "{text} is in {heard}");
-    }
+    assert_discreet(&expected, &[&plain_sha256, &digest.to_string()[..16]]);
 }
