@@ -99,7 +99,7 @@ async fn a_failed_load_leaves_no_lease_for_the_next_run() {
 }
 
 #[tokio::test]
-async fn loads_that_end_while_the_file_is_locked_wait_for_it_only_once() {
+async fn loads_that_end_while_the_file_is_locked_do_not_wait_for_it() {
     let disk = Disk::new();
     let patience = Duration::from_millis(500);
     let cache = users(disk.builder().busy_timeout(patience).lazy()).build();
@@ -126,6 +126,8 @@ async fn loads_that_end_while_the_file_is_locked_wait_for_it_only_once() {
         load.await.unwrap_err();
     }
     assert_eq!(in_time(cache.get(&0)).await.unwrap(), "kept");
+    drop(lock);
+    until("the leases end", async || disk.count("leases") == 0).await;
 }
 
 #[tokio::test]

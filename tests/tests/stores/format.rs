@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
+use std::net::IpAddr;
 use std::time::SystemTime;
 
 use cache_core::{Cache, CacheKey, CacheValue, MockClock};
@@ -144,6 +145,22 @@ async fn a_value_that_would_come_back_as_another_is_not_stored() {
     assert_eq!(through_a_store(Some(None::<u8>)).await, None);
     assert_eq!(through_a_store(vec![Some(json!(null))]).await, None);
     assert_eq!(through_a_store(Some(Some(1))).await, Some(Some(Some(1))));
+}
+
+#[tokio::test]
+async fn what_serde_cannot_read_back_is_a_miss() {
+    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+    #[serde(untagged)]
+    enum Peer {
+        Address(IpAddr),
+    }
+    let address = IpAddr::from([127, 0, 0, 1]);
+    assert_eq!(through_a_store(address).await, Some(address));
+    assert_eq!(through_a_store(Peer::Address(address)).await, None);
+
+    let nested = |depth| (0..depth).fold(json!(0), |inner, _| json!([inner]));
+    assert!(through_a_store(nested(256)).await == Some(nested(256)));
+    assert!(through_a_store(nested(257)).await.is_none());
 }
 
 #[tokio::test]
