@@ -1,5 +1,6 @@
 //! Several real processes on one file, and SIGKILL.
 
+use std::process::Command;
 use std::time::Duration;
 
 use cache_core::Outcome;
@@ -110,19 +111,23 @@ async fn erase_succeeds_beside_processes_that_read_and_write_without_pause() {
             let id = fastrand::u64(..20);
             cache.insert(id, "busy".repeat(500)).await.unwrap();
             cache.get(&(id + 1)).await;
+            // This fails, and so ends the child, if the parent has gone.
+            child::say("busy");
         }
     }
     let disk = Disk::new();
     let test = "processes::erase_succeeds_beside_processes_that_read_and_write_without_pause";
     let others = [(); 2].map(|()| Child::spawn(test, &disk.path));
     others.iter().for_each(|it| assert_eq!(it.hear(), "busy"));
-    for _ in 0..5 {
-        // `holds` drops this process's locks on the file, so no store may be open by then.
-        let cache = disk.users().await;
+    let cache = disk.users().await;
+    let files = ["-wal", ""].map(|suffix| format!("{}{suffix}", disk.path.display()));
+    for _ in 0..10 {
         cache.insert(42, "Ada Lovelace".into()).await.unwrap();
         cache.tagged("user/42").erase().await.unwrap();
-        drop(cache);
-        assert!(!disk.holds("Ada Lovelace"));
+        // Closing the file in this process would drop the store's locks.
+        let read = Command::new("cat").args(&files).output().unwrap();
+        assert!(read.status.success());
+        assert!(!String::from_utf8_lossy(&read.stdout).contains("Ada Lovelace"));
     }
 }
 
