@@ -90,6 +90,24 @@ fn a_hit_does_not_wait_for_another_threads_clone() {
 }
 
 #[test]
+fn an_invalidation_that_meets_a_hit_in_progress_takes_effect() {
+    for _ in 0..50 {
+        let cache = hot_cache();
+        let (begin, begun) = mpsc::sync_channel(0);
+        WHILE_CLONING.set(Some(Box::new(move || {
+            begin.send(()).unwrap();
+            (0..20).for_each(|_| thread::yield_now());
+        })));
+        thread::scope(|threads| {
+            let cache = &cache;
+            threads.spawn(move || begun.recv().map(|()| cache.invalidate_local(&0)));
+            assert!(get(cache).is_some());
+        });
+        assert!(get(&cache).is_none());
+    }
+}
+
+#[test]
 fn a_clone_that_panics_during_a_hit_leaves_the_cache_usable() {
     let cache = hot_cache();
     WHILE_CLONING.set(Some(Box::new(|| panic!("in Clone"))));

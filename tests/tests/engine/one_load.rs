@@ -35,7 +35,8 @@ async fn a_thousand_cold_keys_load_side_by_side() {
 
 #[tokio::test]
 async fn a_hit_does_not_wait_for_a_load() {
-    let rig = Rig::new(|b| b);
+    // So small that both keys are in one shard.
+    let rig = Rig::new(|b| b.capacity(10));
     rig.put("warm", 1).await;
     let _cold = rig.read("cold").await;
     assert_eq!(rig.read("warm").await.found().await, (1, Hit));
