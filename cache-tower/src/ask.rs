@@ -41,8 +41,14 @@ pub(crate) struct Ask {
 }
 
 impl Ask {
-    /// What a request asks for and under which key, unless it may not use the cache.
-    pub fn admit(config: &Config, head: &Parts, kind: Kind) -> Result<(Self, Primary), Reason> {
+    /// What a request asks for, unless it may not use the cache. It fills in the `key`.
+    #[inline]
+    pub fn admit(
+        config: &Config,
+        head: &Parts,
+        kind: Kind,
+        key: &mut Primary,
+    ) -> Result<Self, Reason> {
         if config.bypass.as_ref().is_some_and(|bypass| bypass(head)) {
             return Err(Reason::Predicate);
         }
@@ -52,18 +58,16 @@ impl Ask {
         }
         let partition = config.partition_of(head);
         let audience = request::audience(&config.policy, &head.headers, partition.is_some());
-        let key = Primary::new(config, head, partition.as_deref())?;
-        Ok((
-            Self {
-                kind,
-                audience,
-                wants,
-            },
-            key,
-        ))
+        key.fill(config, head, partition.as_deref())?;
+        Ok(Self {
+            kind,
+            audience,
+            wants,
+        })
     }
 
     /// False if its own response could not answer others, or another's could not answer it.
+    #[inline]
     pub fn may_share_a_load(&self) -> bool {
         let directives = &self.wants.directives;
         let insists = directives.no_cache || directives.max_age == Some(Duration::ZERO);

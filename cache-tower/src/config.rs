@@ -60,6 +60,7 @@ impl Default for Config {
 }
 
 impl Config {
+    #[inline]
     pub fn partition_of(&self, request: &Parts) -> Option<String> {
         self.partition.as_ref()?(request)
     }

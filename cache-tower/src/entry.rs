@@ -9,6 +9,7 @@ use http::header::{CONTENT_LENGTH, DATE, ETAG, LAST_MODIFIED};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use crate::key::Key;
+use crate::prepared::Prepared;
 use crate::rules::storable::Reuse;
 use crate::rules::vary::Selector;
 use crate::rules::{conditional, fields, update};
@@ -37,6 +38,7 @@ pub(crate) struct Stored {
     pub modified: Option<SystemTime>,
     /// The `ETag` was made here, and means nothing to the origin.
     pub own_etag: bool,
+    pub prepared: Prepared,
 }
 
 #[derive(Clone, Default)]
@@ -87,7 +89,10 @@ impl Entry {
                     .chain(stored.trailers.iter().flatten());
                 let fields = fields.map(|(name, value)| name.as_str().len() + value.len());
                 let tags = stored.tags.iter().flat_map(Tags::iter).map(str::len);
+                // A hit leaves a second map of the same values, and of two more.
+                let prepared = (stored.headers.len() + 3) * FIELD_OVERHEAD;
                 stored.body.len()
+                    + prepared
                     + fields
                         .chain(tags)
                         .map(|n| n + FIELD_OVERHEAD)
@@ -118,6 +123,7 @@ impl Stored {
             reuse: Reuse::default(),
             tags,
             own_etag: false,
+            prepared: Prepared::default(),
         }
     }
 

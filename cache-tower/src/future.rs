@@ -1,4 +1,4 @@
-//! The response future. Hits and bypassed requests are not boxed.
+//! The response future. Hits and requests that only pass through are not boxed.
 
 use std::fmt;
 use std::pin::Pin;
@@ -12,11 +12,20 @@ use tower::util::Oneshot;
 use tower::{Service, ServiceExt};
 
 use crate::body::ResponseBody;
+use crate::hopeless::Hopeless;
 use crate::layer::Shared;
 use crate::reason::Reason;
 use crate::status::Status;
+use crate::write::Write;
 
 pub(crate) type Answer<R, E> = Result<Response<ResponseBody<R>>, E>;
+
+/// A request whose response will not be stored, and what is left to do when that comes.
+pub(crate) enum Passage {
+    Bypass(Reason),
+    Hopeless(Hopeless),
+    Write(Write),
+}
 
 pin_project! {
     /// The future of a [`CacheService`](crate::CacheService) around `S`, for a request body `B`
@@ -31,12 +40,13 @@ pin_project! {
     #[project = StateProjection]
     enum State<S: Service<Request<B>>, B, R: Body> {
         Ready { response: Option<Response<ResponseBody<R>>> },
-        Bypass { #[pin] call: Oneshot<S, Request<B>>, shared: Arc<Shared>, reason: Reason },
+        Passing { #[pin] call: Oneshot<S, Request<B>>, shared: Arc<Shared>, passage: Passage },
         Boxed { future: Pin<Box<dyn Future<Output = Answer<R, S::Error>> + Send>> },
     }
 }
 
 impl<S: Service<Request<B>>, B, R: Body> ResponseFuture<S, B, R> {
+    #[inline]
     pub(crate) fn ready(response: Response<ResponseBody<R>>) -> Self {
         Self {
             state: State::Ready {
@@ -45,18 +55,19 @@ impl<S: Service<Request<B>>, B, R: Body> ResponseFuture<S, B, R> {
         }
     }
 
-    pub(crate) fn bypass(
+    #[inline]
+    pub(crate) fn passing(
         inner: S,
         request: Request<B>,
         shared: Arc<Shared>,
-        reason: Reason,
+        passage: Passage,
     ) -> Self {
         let call = inner.oneshot(request);
         Self {
-            state: State::Bypass {
+            state: State::Passing {
                 call,
                 shared,
-                reason,
+                passage,
             },
         }
     }
@@ -84,13 +95,20 @@ where
             StateProjection::Ready { response } => {
                 Poll::Ready(Ok(response.take().expect("polled after completion")))
             }
-            StateProjection::Bypass {
+            StateProjection::Passing {
                 call,
                 shared,
-                reason,
+                passage,
             } => {
-                let response = ready!(call.poll(cx))?.map(ResponseBody::passing);
-                Poll::Ready(Ok(Status::bypass(*reason).stamp(shared, response)))
+                let response = ready!(call.poll(cx))?;
+                let status = match passage {
+                    Passage::Bypass(reason) => Status::bypass(*reason),
+                    Passage::Hopeless(read) => {
+                        read.conclude(shared, response.status(), response.headers())
+                    }
+                    Passage::Write(write) => write.conclude(shared, &response),
+                };
+                Poll::Ready(Ok(status.stamp(shared, response.map(ResponseBody::passing))))
             }
             StateProjection::Boxed { future } => future.as_mut().poll(cx),
         }

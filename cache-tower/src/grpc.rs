@@ -93,7 +93,8 @@ pub(crate) fn admit<B: Payload>(
     ttl: Duration,
 ) -> Result<Call<B>, Reason> {
     let rebuild = rebuilder().ok_or(Reason::RequestBody)?;
-    let (ask, mut key) = Ask::admit(&shared.config, head, Kind::Grpc(ttl))?;
+    let mut key = Primary::empty();
+    let ask = Ask::admit(&shared.config, head, Kind::Grpc(ttl), &mut key)?;
     if ask.audience != Audience::Owner
         && request::has_credentials(&shared.config.policy, &head.headers)
     {

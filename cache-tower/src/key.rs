@@ -18,6 +18,8 @@ use crate::tags;
 /// A store gets a tag for each prefix of a path.
 const MAX_SEGMENTS_IN_STORE: usize = 64;
 
+const ON_STACK: usize = 256;
+
 /// The key of one entry.
 #[derive(Clone, Hash, PartialEq, Eq)]
 pub(crate) struct Key {
@@ -65,6 +67,10 @@ impl Key {
         self.url()[0].unwrap_or_default()
     }
 
+    pub fn path(&self) -> &str {
+        self.url()[1].unwrap_or_default()
+    }
+
     /// The tags that are known before the response: its path, and its exact URL.
     pub fn tags(&self) -> [String; 2] {
         let [host, path, query] = self.url();
@@ -78,7 +84,7 @@ impl Key {
     /// A key with the same path and a URL that no request has.
     pub fn sibling(&self) -> Self {
         let [host, path, _] = self.url();
-        let mut primary = Primary(SmallVec::new());
+        let mut primary = Primary::empty();
         for field in [host, path, Some("#")] {
             primary.text(field);
         }
@@ -103,18 +109,38 @@ impl Key {
 
 /// The part of a key that the request alone decides, built on the stack. Each field is its
 /// length plus one and then its bytes, or a zero if it is absent.
-pub(crate) struct Primary(SmallVec<[u8; 256]>);
+pub(crate) struct Primary {
+    /// Zeros from `len` on, so that an absent field writes nothing.
+    bytes: SmallVec<[u8; ON_STACK]>,
+    len: usize,
+}
 
 impl Primary {
-    pub fn new(config: &Config, request: &Parts, partition: Option<&str>) -> Result<Self, Reason> {
-        let whole = whole_uri(request);
-        let target = target(whole, request.headers.get(HOST));
-        let mut key = Self(SmallVec::new());
-        key.text(Some(&url::host(target.scheme, target.authority)));
+    #[inline]
+    pub fn empty() -> Self {
+        Self {
+            bytes: SmallVec::from_buf([0; ON_STACK]),
+            len: 0,
+        }
+    }
+
+    /// Fills an empty key in place, since it is too large to move about.
+    pub fn fill(
+        &mut self,
+        config: &Config,
+        request: &Parts,
+        partition: Option<&str>,
+    ) -> Result<(), Reason> {
+        let mut hosts = request.headers.get_all(HOST).into_iter();
+        let first_host = hosts.next();
+        let target = target(whole_uri(request), first_host);
+        let (user, host) = url::user_and_host(target.scheme, target.authority);
+        let key = self;
+        key.text(Some(&host));
         key.text(Some(target.path));
         key.text(config.query.canonical(target.query).as_deref());
         key.text(target.scheme);
-        key.text(target.authority.rsplit_once('@').map(|(user, _)| user));
+        key.text(user);
         key.text(partition);
 
         // What the handler sees may have been rewritten on the way here.
@@ -128,14 +154,14 @@ impl Primary {
             ));
         }
         // So may a `Host` that disagrees with the URL, or comes twice.
-        let hosts = request.headers.get_all(HOST).into_iter();
+        let hosts = first_host.into_iter().chain(hosts);
         for other in hosts.filter(|&host| host != target.authority) {
             key.field(Some(other.as_bytes()));
         }
         key.field(None);
         key.headers(&config.key_headers, &request.headers);
 
-        if key.0.len() > config.max_key_len {
+        if key.len > config.max_key_len {
             return Err(Reason::KeyTooLong);
         }
         if let Some(scope) = &config.scope {
@@ -144,7 +170,7 @@ impl Primary {
             }
             key.field(Some(scope));
         }
-        Ok(key)
+        Ok(())
     }
 
     pub fn headers(&mut self, names: &[HeaderName], headers: &HeaderMap) {
@@ -156,20 +182,34 @@ impl Primary {
         }
     }
 
+    #[inline(always)]
     pub fn field(&mut self, field: Option<&[u8]>) {
-        let length = field.map_or(0, |field| {
-            u32::try_from(field.len() + 1).unwrap_or(u32::MAX)
-        });
-        self.0.extend_from_slice(&length.to_le_bytes());
-        self.0.extend_from_slice(field.unwrap_or_default());
+        let start = self.len;
+        self.len += size_of::<u32>() + field.map_or(0, <[u8]>::len);
+        if self.len > self.bytes.len() {
+            self.grow();
+        }
+        if let Some(field) = field {
+            let length = u32::try_from(field.len() + 1).unwrap_or(u32::MAX);
+            let (prefix, rest) = self.bytes[start..self.len].split_at_mut(size_of::<u32>());
+            prefix.copy_from_slice(&length.to_le_bytes());
+            rest.copy_from_slice(field);
+        }
     }
 
+    #[cold]
+    fn grow(&mut self) {
+        self.bytes.resize(self.len + ON_STACK, 0);
+    }
+
+    #[inline(always)]
     fn text(&mut self, field: Option<&str>) {
         self.field(field.map(str::as_bytes));
     }
 
+    #[inline]
     pub fn as_bytes(&self) -> &[u8] {
-        &self.0
+        &self.bytes[..self.len]
     }
 }
 
@@ -177,7 +217,7 @@ impl Primary {
 /// deployments may, must not read each other's entries from a store.
 pub(crate) fn scope(config: &Config) -> [u8; 32] {
     let policy = &config.policy;
-    let mut options = Primary(SmallVec::new());
+    let mut options = Primary::empty();
     let modes = [policy.private, policy.rfc9111, config.partition.is_some()];
     options.field(Some(&modes.map(u8::from)));
     for names in [&config.key_headers, &policy.credential_headers] {
@@ -193,6 +233,7 @@ pub(crate) fn scope(config: &Config) -> [u8; 32] {
 }
 
 /// The URI as the client sent it, before `Router::nest` took its prefix off.
+#[inline]
 pub(crate) fn whole_uri(request: &Parts) -> &Uri {
     // A handler that sends its request on to another host leaves the extension behind in it.
     #[cfg(feature = "axum")]
@@ -204,6 +245,7 @@ pub(crate) fn whole_uri(request: &Parts) -> &Uri {
     &request.uri
 }
 
+#[inline]
 pub(crate) fn target<'a>(uri: &'a Uri, host: Option<&'a HeaderValue>) -> Target<'a> {
     let host = || host?.to_str().ok();
     let authority = uri.authority().map(|authority| authority.as_str());

@@ -17,6 +17,8 @@ use crate::key::Key;
 use crate::passes::Passes;
 use crate::service::CacheService;
 use crate::shelf::Shelf;
+use crate::status::Refusals;
+use crate::visited::Visited;
 
 /// Caches the responses of an HTTP or gRPC service. Clones share one cache.
 ///
@@ -26,10 +28,14 @@ pub struct CacheLayer {
     shared: Arc<Shared>,
 }
 
+/// Aligned, so that the `Arc`'s count, which every request changes, is on a cache line of its own.
+#[repr(align(128))]
 pub(crate) struct Shared {
     pub config: Config,
     pub shelf: Shelf,
     pub passes: Passes,
+    pub visited: Visited,
+    pub refusals: Refusals,
     pub budget: Budget,
     pub overdue: Overdue,
     pub arrears: Arrears,
@@ -59,6 +65,8 @@ impl CacheLayer {
                 config,
                 shelf,
                 passes,
+                visited: Visited::new(),
+                refusals: Refusals::new(),
                 budget,
                 overdue: Overdue::default(),
                 arrears: Arrears::default(),

@@ -37,9 +37,11 @@ mod filing;
 mod future;
 #[cfg(feature = "tonic")]
 mod grpc;
+mod hopeless;
 mod key;
 mod layer;
 mod passes;
+mod prepared;
 mod reason;
 mod reply;
 #[cfg(feature = "reqwest")]
@@ -52,6 +54,7 @@ mod shelf;
 mod status;
 mod tags;
 mod timer;
+mod visited;
 mod write;
 
 pub use cache_core::{ConfigError, Outcome};

@@ -1,20 +1,28 @@
 //! Remembers which keys gave responses that could not be reused, so that their requests do not
-//! wait for each other.
+//! wait for each other, and after enough of them make no preparations to store.
 //!
 //! This is only a hint. A key that is forgotten costs one wait, and one that is remembered by
-//! mistake costs its coalescing, so a fixed table of fingerprints is enough and holds no URL.
+//! mistake costs its coalescing and one miss, so a fixed table of fingerprints is enough and holds
+//! no URL.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::BuildHasher;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use foldhash::quality::RandomState;
 
+use crate::key::KeyRef;
+use crate::reason::Reason;
+use crate::rules::Audience;
+
 const SLOTS: u64 = 8192;
 const REMEMBERED_SECONDS: u32 = 120;
+/// This many responses in a row that were not meant for storing make a key hopeless.
+const HOPELESS_AFTER: u8 = 16;
 
-/// Each slot is half of a hash and the second at which it is forgotten.
+/// Each slot is 24 bits of a hash, 8 for the refusals in a row, and 32 for the second at which it
+/// is forgotten.
 pub(crate) struct Passes {
     slots: Box<[AtomicU64]>,
     hasher: RandomState,
@@ -31,31 +39,51 @@ impl Passes {
         }
     }
 
-    pub fn fingerprint(&self, key: impl Hash) -> Fingerprint {
-        Fingerprint(self.hasher.hash_one(key))
+    /// What is uncacheable for requests with credentials may still be cacheable for the rest.
+    pub fn fingerprint(&self, key: KeyRef<'_>, audience: Audience) -> Fingerprint {
+        Fingerprint(self.hasher.hash_one((key, audience)))
     }
 
     pub fn contains(&self, key: Fingerprint, now: Duration) -> bool {
-        let slot = self.slot(key).load(Relaxed);
-        slot >> 32 == key.0 >> 32 && seconds(now) < slot as u32
+        key.refusals(self.slot(key).load(Relaxed), now).is_some()
     }
 
-    pub fn remember(&self, key: Fingerprint, now: Duration) {
+    pub fn is_hopeless(&self, key: Fingerprint, now: Duration) -> bool {
+        key.refusals(self.slot(key).load(Relaxed), now) == Some(HOPELESS_AFTER)
+    }
+
+    pub fn remember(&self, key: Fingerprint, reason: Reason, now: Duration) {
+        let old = self.slot(key).load(Relaxed);
+        let refusals = match reason.is_deliberate() {
+            true => HOPELESS_AFTER.min(key.refusals(old, now).unwrap_or(0) + 1),
+            false => 0,
+        };
         let until = seconds(now).saturating_add(REMEMBERED_SECONDS);
-        let value = key.0 >> 32 << 32 | u64::from(until);
+        let new = key.0 >> 40 << 40 | u64::from(refusals) << 32 | u64::from(until);
         // A busy key writes once a second, and not once a request.
-        if self.slot(key).load(Relaxed) != value {
-            self.slot(key).store(value, Relaxed);
+        if new != old {
+            self.slot(key).store(new, Relaxed);
         }
     }
 
     pub fn forget(&self, key: Fingerprint) {
-        let clear = |slot: u64| (slot >> 32 == key.0 >> 32).then_some(0);
+        let clear = |slot: u64| key.owns(slot).then_some(0);
         let _ = self.slot(key).fetch_update(Relaxed, Relaxed, clear);
     }
 
     fn slot(&self, key: Fingerprint) -> &AtomicU64 {
         &self.slots[(key.0 % SLOTS) as usize]
+    }
+}
+
+impl Fingerprint {
+    fn owns(self, slot: u64) -> bool {
+        slot >> 40 == self.0 >> 40
+    }
+
+    /// `None` unless the slot still remembers this key.
+    fn refusals(self, slot: u64, now: Duration) -> Option<u8> {
+        (self.owns(slot) && seconds(now) < slot as u32).then_some((slot >> 32) as u8)
     }
 }
 

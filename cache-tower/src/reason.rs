@@ -28,6 +28,7 @@ pub(crate) enum Reason {
     Redirected,
     ValidatorMismatch,
     TooManyVariants,
+    WasUncacheable,
     // Perhaps not known until the body has ended.
     TooLarge,
     BufferFull,
@@ -64,6 +65,7 @@ impl Reason {
             Self::Redirected => "redirected",
             Self::ValidatorMismatch => "validator-mismatch",
             Self::TooManyVariants => "too-many-variants",
+            Self::WasUncacheable => "was-uncacheable",
             Self::TooLarge => "too-large",
             Self::BufferFull => "buffer-full",
             Self::Incomplete => "incomplete",
@@ -83,6 +85,19 @@ impl Reason {
                 | Self::Incomplete
                 | Self::Invalidated
                 | Self::StoreUnavailable
+        )
+    }
+
+    /// Whether the response was not meant for storing, as opposed to a failure or a limit.
+    pub fn is_deliberate(self) -> bool {
+        matches!(
+            self,
+            Self::Credentials
+                | Self::NoStore
+                | Self::Private
+                | Self::SetCookie
+                | Self::NoFreshness
+                | Self::VaryStar
         )
     }
 

@@ -3,15 +3,43 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use cache_core::Outcome;
 use http::header::{AGE, CONTENT_LENGTH, CONTENT_RANGE, ETAG};
+use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Response, StatusCode};
 use http_body::Body;
 
 use crate::ask::{Ask, Kind};
 use crate::body::ResponseBody;
 use crate::entry::Stored;
+use crate::layer::Shared;
+use crate::prepared;
 use crate::rules::range::{self, Part};
 use crate::rules::{conditional, update};
+use crate::shelf::Hit;
+
+/// The answer, stamped and counted, to a request without a range from a fresh entry.
+#[inline]
+pub(crate) fn prepared<B: Body>(
+    shared: &Shared,
+    hit: Hit<'_>,
+    ask: &Ask,
+    request: &mut Parts,
+) -> Response<ResponseBody<B>> {
+    shared.shelf.record(Outcome::Hit);
+    let mut head = Response::new(());
+    *head.status_mut() = hit.stored.status;
+    *head.headers_mut() = prepared::headers(hit, &shared.config.name);
+    // The request ends here, and its table saves two allocations.
+    let extensions = head.extensions_mut();
+    std::mem::swap(extensions, &mut request.extensions);
+    extensions.clear();
+    extensions.insert(Outcome::Hit);
+    if let Some(tags) = &hit.stored.tags {
+        extensions.insert(tags.clone());
+    }
+    complete(head, hit.stored, ask, &request.headers)
+}
 
 /// The answer from an entry of this age.
 pub(crate) fn from_store<B: Body>(
@@ -32,6 +60,7 @@ pub(crate) fn from_store<B: Body>(
 }
 
 /// Gives `head` the body that the request's method, conditions and range call for.
+#[inline]
 pub(crate) fn complete<B: Body>(
     mut head: Response<()>,
     stored: &Stored,

@@ -13,13 +13,15 @@ use tower::Service;
 use crate::ask::{Ask, Kind};
 use crate::body::ResponseBody;
 use crate::exchange::Exchange;
-use crate::future::ResponseFuture;
-
+use crate::future::{Passage, ResponseFuture};
+use crate::hopeless::Hopeless;
+use crate::key::Primary;
 use crate::layer::Shared;
 use crate::reason::Reason;
+use crate::reply;
 use crate::rules::{conditional, fields};
 use crate::status::Status;
-use crate::{reply, write};
+use crate::write::{Post, Write};
 
 /// A service behind a [`CacheLayer`](crate::CacheLayer).
 ///
@@ -57,7 +59,8 @@ impl<S> CacheService<S> {
         &self.inner
     }
 
-    fn read<B: Payload, R: Payload>(&self, head: Parts, body: B) -> ResponseFuture<S, B, R>
+    #[inline]
+    fn read<B: Payload, R: Payload>(&self, mut head: Parts, body: B) -> ResponseFuture<S, B, R>
     where
         S: Origin<B, R>,
     {
@@ -67,14 +70,15 @@ impl<S> CacheService<S> {
         } else {
             Kind::Get
         };
+        let mut key = Primary::empty();
         // A body is not part of the key, and might change the answer.
         let asked = if body.is_end_stream() || body.size_hint().exact() == Some(0) {
-            Ask::admit(&shared.config, &head, kind)
+            Ask::admit(&shared.config, &head, kind, &mut key)
         } else {
             Err(Reason::RequestBody)
         };
-        let (ask, key) = match asked {
-            Ok(asked) => asked,
+        let ask = match asked {
+            Ok(ask) => ask,
             Err(reason) => return self.bypass(head, body, reason),
         };
 
@@ -85,9 +89,15 @@ impl<S> CacheService<S> {
             && hit.is_fresh()
             && hit.satisfies(&ask.wants.directives)
         {
+            if !ask.wants.range {
+                return ResponseFuture::ready(reply::prepared(shared, hit, &ask, &mut head));
+            }
             let response = reply::from_store(hit.stored, hit.standing.age, &ask, &head.headers);
             let status = Status::new(Outcome::Hit, None).freshness(hit.freshness());
             return ResponseFuture::ready(status.stamp(shared, response));
+        }
+        if let Some(read) = Hopeless::recognise(shared, &ask, key.as_bytes(), &found) {
+            return self.pass(head, body, Passage::Hopeless(read));
         }
         let exchange = Exchange::new(Arc::clone(&self.shared), ask, &key, &head.headers);
         ResponseFuture::boxed(exchange.run(self.inner.clone(), Request::from_parts(head, body)))
@@ -105,13 +115,29 @@ impl<S> CacheService<S> {
         if !self.shared.config.policy.rfc9111 {
             conditional::remove_our_tags(&mut head.headers);
         }
-        let request = Request::from_parts(head, body);
-        ResponseFuture::bypass(
-            self.inner.clone(),
-            request,
-            Arc::clone(&self.shared),
-            reason,
-        )
+        self.pass(head, body, Passage::Bypass(reason))
+    }
+
+    #[inline]
+    fn write<B: Payload, R: Payload>(&self, head: Parts, body: B) -> ResponseFuture<S, B, R>
+    where
+        S: Origin<B, R>,
+    {
+        let (write, post) = (Write::new(&head), Post::begin(&self.shared, &head));
+        if post.is_none() && !self.shared.shelf.has_store() {
+            return self.pass(head, body, Passage::Write(write));
+        }
+        let (shared, request) = (Arc::clone(&self.shared), Request::from_parts(head, body));
+        ResponseFuture::boxed(write.run(shared, post, self.inner.clone(), request))
+    }
+
+    #[inline]
+    fn pass<B, R: Body>(&self, head: Parts, body: B, passage: Passage) -> ResponseFuture<S, B, R>
+    where
+        S: Origin<B, R>,
+    {
+        let (inner, shared) = (self.inner.clone(), Arc::clone(&self.shared));
+        ResponseFuture::passing(inner, Request::from_parts(head, body), shared, passage)
     }
 }
 
@@ -150,10 +176,7 @@ where
             _ if head.method.is_safe() || head.method == Method::CONNECT => {
                 self.bypass(head, body, Reason::Method)
             }
-            _ => {
-                let shared = Arc::clone(&self.shared);
-                ResponseFuture::boxed(write::run(shared, self.inner.clone(), head, body))
-            }
+            _ => self.write(head, body),
         }
     }
 }

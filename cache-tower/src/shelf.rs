@@ -4,7 +4,7 @@
 //! variants, and each variant has a key of its own, with its own lifetime and tags.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use cache_core::__engine::{self, Engine, Held, Standing, Terms};
 use cache_core::{Cache, Clock, Outcome};
@@ -15,9 +15,10 @@ use crate::entry::{Entry, Listed, Stored, Variants};
 use crate::key::{Key, KeyRef};
 use crate::reason::Reason;
 use crate::rules::directives::Directives;
-use crate::rules::freshness::{self, Freshness};
+use crate::rules::freshness::{self, Arrival, Freshness};
 use crate::rules::vary::{self, Selector};
 use crate::rules::{Audience, Policy};
+use crate::status::Forward;
 
 pub(crate) type Load = __engine::Load<Key, Entry>;
 pub(crate) type Waiter = __engine::Waiter<Key, Entry>;
@@ -53,18 +54,32 @@ impl Shelf {
         &self.cache
     }
 
+    #[inline]
     pub fn engine(&self) -> &Arc<Engine<Key, Entry>> {
         __engine::of(&self.cache)
     }
 
+    #[inline]
     pub fn clock(&self) -> &dyn Clock {
         self.engine().clock()
     }
 
+    /// The arrival, now, of the response to a request that was `sent` at this reading of the clock.
+    pub fn arrival(&self, sent: Duration) -> Arrival {
+        let at = self.clock().wall();
+        Arrival {
+            at,
+            delay: self.clock().now().saturating_sub(sent),
+            lead: at.duration_since(SystemTime::now()).unwrap_or_default(),
+        }
+    }
+
+    #[inline]
     pub fn has_store(&self) -> bool {
         self.engine().has_store()
     }
 
+    #[inline]
     pub fn record(&self, outcome: Outcome) {
         self.engine().record(outcome);
     }
@@ -172,17 +187,31 @@ impl Shelf {
 }
 
 impl Found {
+    #[inline]
     pub fn hit(&self, audience: Audience) -> Option<Hit<'_>> {
         Hit::of(self.held.as_ref()?, audience)
+    }
+
+    /// Why a request that this does not answer goes on.
+    pub fn why_forward(&self, audience: Audience) -> Forward {
+        match self.hit(audience) {
+            Some(hit) if hit.is_fresh() => Forward::Request,
+            Some(_) => Forward::Stale,
+            None if self.held.is_some() => Forward::Miss,
+            None if self.variant.is_some() => Forward::VaryMiss,
+            None => Forward::UriMiss,
+        }
     }
 }
 
 impl<'a> Hit<'a> {
+    #[inline]
     pub fn of(held: &'a Held<Entry>, audience: Audience) -> Option<Self> {
         Self::new(&held.value, &held.standing, audience)
     }
 
     /// The only way to a stored response, so that no path forgets whom it may be shown to.
+    #[inline]
     pub fn new(entry: &'a Entry, standing: &'a Standing, audience: Audience) -> Option<Self> {
         let Entry::Response(stored) = entry else {
             return None;
@@ -191,10 +220,12 @@ impl<'a> Hit<'a> {
         entitled.then_some(Self { stored, standing })
     }
 
+    #[inline]
     pub fn is_fresh(&self) -> bool {
         self.standing.phase.is_fresh()
     }
 
+    #[inline]
     pub fn freshness(&self) -> Freshness {
         if self.is_fresh() {
             Freshness::Fresh(self.standing.fresh_for)

@@ -1,5 +1,7 @@
 //! What a response says about how it was made: `Cache-Status` (RFC 9211) and [`Outcome`].
 
+use std::sync::OnceLock;
+
 use cache_core::Outcome;
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use smallvec::SmallVec;
@@ -8,7 +10,7 @@ use crate::layer::Shared;
 use crate::reason::Reason;
 use crate::rules::freshness::Freshness;
 
-const CACHE_STATUS: HeaderName = HeaderName::from_static("cache-status");
+pub(crate) const CACHE_STATUS: HeaderName = HeaderName::from_static("cache-status");
 
 /// Why a request went on to the inner service.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +39,21 @@ impl Forward {
     }
 }
 
+/// The members that only say why a request went on and why its response was not stored, each made
+/// once. Uncacheable traffic needs no others.
+pub(crate) struct Refusals(Box<[[OnceLock<HeaderValue>; Forward::Stale as usize + 1]]>);
+
+impl Refusals {
+    pub fn new() -> Self {
+        let reasons = 0..=Reason::StoreUnavailable as usize;
+        Self(reasons.map(|_| Default::default()).collect())
+    }
+
+    fn of(&self, forward: Forward, reason: Reason) -> Option<&OnceLock<HeaderValue>> {
+        self.0.get(reason as usize)?.get(forward as usize)
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Status {
     pub outcome: Outcome,
@@ -49,6 +66,7 @@ pub(crate) struct Status {
 }
 
 impl Status {
+    #[inline]
     pub fn new(outcome: Outcome, forward: Option<Forward>) -> Self {
         Self {
             outcome,
@@ -59,6 +77,7 @@ impl Status {
         }
     }
 
+    #[inline]
     pub fn bypass(reason: Reason) -> Self {
         let forward = if reason == Reason::Method {
             Forward::Method
@@ -68,30 +87,47 @@ impl Status {
         Self::new(Outcome::Bypass, Some(forward)).stored(Err(reason))
     }
 
+    #[inline]
     pub fn stored(mut self, result: Result<(), Reason>) -> Self {
         self.stored = Some(result);
         self
     }
 
+    #[inline]
     pub fn freshness(mut self, freshness: Freshness) -> Self {
         self.freshness = Some(freshness);
         self
     }
 
-    /// Counts the outcome and writes it on the response. Every response comes through here once.
+    /// Counts the outcome and writes it on the response. Every response but a
+    /// [prepared](crate::prepared) one comes through here once.
+    #[inline]
     pub fn stamp<B>(self, shared: &Shared, mut response: Response<B>) -> Response<B> {
-        shared.shelf.record(self.outcome);
-        if let Some(Err(reason)) = self.stored {
-            reason.log(&shared.config.name);
-        }
-        let member = self.member(&shared.config.name, response.status());
+        let member = self.report(shared, response.status());
         // This fails only if the map is full, and the response matters more than the note.
         let _ = response.headers_mut().try_append(CACHE_STATUS, member);
         response.extensions_mut().insert(self.outcome);
         response
     }
 
-    fn member(self, name: &str, sent: StatusCode) -> HeaderValue {
+    fn report(&self, shared: &Shared, sent: StatusCode) -> HeaderValue {
+        shared.shelf.record(self.outcome);
+        let member = || self.member(&shared.config.name, sent);
+        let Some(Err(reason)) = self.stored else {
+            return member();
+        };
+        reason.log(&shared.config.name);
+        let says_no_more = self.forward_status.is_none_or(|status| status == sent)
+            && self.freshness.is_none()
+            && self.outcome != Outcome::Coalesced;
+        let forward = self.forward.filter(|_| says_no_more);
+        match forward.and_then(|forward| shared.refusals.of(forward, reason)) {
+            Some(made) => made.get_or_init(member).clone(),
+            None => member(),
+        }
+    }
+
+    pub fn member(&self, name: &str, sent: StatusCode) -> HeaderValue {
         let mut text = SmallVec::<[u8; 128]>::from_slice(name.as_bytes());
         let mut add = |parameter: &str, value: &str| {
             text.extend_from_slice(parameter.as_bytes());

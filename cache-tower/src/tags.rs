@@ -67,8 +67,5 @@ pub(crate) fn group(host: &str, name: &str) -> String {
 
 /// Joins `pieces` into one segment of a tag, so that it matches exactly and not as a prefix.
 fn segment(pieces: &[&str]) -> String {
-    let mut joined = String::with_capacity(pieces.iter().map(|piece| piece.len()).sum());
-    let characters = pieces.iter().flat_map(|piece| piece.chars());
-    joined.extend(characters.map(|c| if c == '/' { '\0' } else { c }));
-    joined
+    pieces.concat().replace('/', "\0")
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::header::{CONTENT_LOCATION, HOST, LOCATION};
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, Method, Request, Response, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use tower::ServiceExt;
 
 use crate::ask::{Ask, Kind};
@@ -13,51 +13,118 @@ use crate::body::ResponseBody;
 use crate::exchange::{Exchange, Redirected};
 use crate::filing::Filing;
 use crate::future::Answer;
+use crate::key::Primary;
 use crate::layer::Shared;
 use crate::reason::Reason;
 use crate::rules::storable;
 use crate::rules::structured::{self, CACHE_GROUP_INVALIDATION};
-use crate::rules::url::{self, QueryRules, Target};
+use crate::rules::url::{self, Target};
 use crate::service::{Origin, Payload};
 use crate::shelf::Load;
 use crate::status::Status;
 use crate::{arrears, key, tags};
 
-/// Sends the request on. Its response is held back until what it changed has been dropped, so a
-/// client always reads its own write.
-pub(crate) async fn run<S: Origin<B, R>, B, R: Payload>(
-    shared: Arc<Shared>,
-    inner: S,
-    head: Parts,
-    body: B,
-) -> Answer<R, S::Error> {
-    let uri = key::whole_uri(&head).clone();
-    let host = head.headers.get(HOST).cloned();
-    let target = key::target(&uri, host.as_ref());
-    let post = Post::begin(&shared, &head);
+/// The URL of an unsafe request. Its response is held back until what it changed has been dropped,
+/// so a client always reads its own write.
+pub(crate) struct Write {
+    uri: Uri,
+    host: Option<HeaderValue>,
+}
 
-    let response = inner.oneshot(Request::from_parts(head, body)).await?;
-    let changed = changed(&shared.config.query, target, &response);
-    let post =
-        post.filter(|_| is_own_representation(target, response.status(), response.headers()));
-    let status = Status::bypass(Reason::Method);
-    if shared.shelf.has_store() {
-        invalidate_everywhere(&shared, changed).await;
-    } else if let Some((post, load)) = invalidate_here(&shared, changed, post) {
-        let status = Status {
-            stored: None,
-            ..status
-        };
-        let arrival = post.exchange.arrival(post.sent);
-        let settled = post.exchange.accept(None, response, load, arrival, status);
-        return Ok(settled.deliver(&shared).await);
+impl Write {
+    pub fn new(head: &Parts) -> Self {
+        Self {
+            uri: key::whole_uri(head).clone(),
+            host: head.headers.get(HOST).cloned(),
+        }
     }
-    Ok(status.stamp(&shared, response.map(ResponseBody::passing)))
+
+    /// Ends a write that has no store to wait for and no response to keep.
+    pub fn conclude<R>(&self, shared: &Shared, response: &Response<R>) -> Status {
+        let changed = self.changed(shared, response);
+        if !changed.is_empty() {
+            invalidate_here(shared, changed, None);
+        }
+        Status::bypass(Reason::Method)
+    }
+
+    /// Sends on a write that has either.
+    pub async fn run<S: Origin<B, R>, B, R: Payload>(
+        self,
+        shared: Arc<Shared>,
+        post: Option<Box<Post>>,
+        inner: S,
+        request: Request<B>,
+    ) -> Answer<R, S::Error> {
+        let response = inner.oneshot(request).await?;
+        let changed = self.changed(&shared, &response);
+        let post = post.filter(|_| {
+            is_own_representation(self.target(), response.status(), response.headers())
+        });
+        let status = Status::bypass(Reason::Method);
+        if shared.shelf.has_store() {
+            invalidate_everywhere(&shared, changed).await;
+        } else if let Some((post, load)) = invalidate_here(&shared, changed, post) {
+            let status = Status {
+                stored: None,
+                ..status
+            };
+            let arrival = shared.shelf.arrival(post.sent);
+            let settled = post.exchange.accept(None, response, load, arrival, status);
+            return Ok(settled.deliver(&shared).await);
+        }
+        Ok(status.stamp(&shared, response.map(ResponseBody::passing)))
+    }
+
+    fn target(&self) -> Target<'_> {
+        key::target(&self.uri, self.host.as_ref())
+    }
+
+    /// The tags of everything that the write has changed, and that may be cached.
+    fn changed<R>(&self, shared: &Shared, response: &Response<R>) -> Vec<String> {
+        // A client that follows a redirect hides the write's own status and `Location`.
+        let followed = response.extensions().get::<Redirected>();
+        let (status, response) = (response.status(), response.headers());
+        let succeeded = status.is_success() || status.is_redirection() || followed.is_some();
+        let may_be_cached =
+            |path: &str| shared.shelf.has_store() || shared.visited.may_contain(path);
+        let names_more = followed.is_some() || response.keys().any(names_what_changed);
+        if !succeeded || !(names_more || may_be_cached(self.uri.path())) {
+            return Vec::new();
+        }
+
+        let target = self.target();
+        let host = url::host(target.scheme, target.authority);
+        let tag = |path: &str, query: Option<&str>| {
+            let query = || shared.config.query.canonical(query);
+            may_be_cached(path).then(|| tags::url(&host, path, query().as_deref()))
+        };
+        let mut changed = Vec::from_iter(tag(target.path, target.query));
+        let located = [
+            locate(target, response, LOCATION),
+            locate(target, response, CONTENT_LOCATION),
+            followed.and_then(|Redirected(url)| target.resolve(url)),
+        ];
+        for (path, query) in located.into_iter().flatten() {
+            changed.extend(tag(&path, query.as_deref()));
+        }
+        match structured::groups(response, CACHE_GROUP_INVALIDATION) {
+            Some(groups) => changed.extend(groups.iter().map(|group| tags::group(&host, group))),
+            // Some groups have changed, and there is no telling which.
+            None => changed.push(tags::groups(&host)),
+        }
+        changed.dedup();
+        changed
+    }
+}
+
+fn names_what_changed(name: &HeaderName) -> bool {
+    matches!(*name, LOCATION | CONTENT_LOCATION) || name == CACHE_GROUP_INVALIDATION
 }
 
 /// A POST whose response may be stored. Its own invalidation would void an ordinary load, so two
 /// loads that store nothing watch for everybody else's.
-struct Post {
+pub(crate) struct Post {
     exchange: Exchange,
     sent: Duration,
     /// Notices other writes to the URL, up to this one's.
@@ -67,26 +134,31 @@ struct Post {
 }
 
 impl Post {
-    fn begin(shared: &Arc<Shared>, head: &Parts) -> Option<Self> {
+    pub fn begin(shared: &Arc<Shared>, head: &Parts) -> Option<Box<Self>> {
         // Through a store, this write's invalidation cannot be told from another process's.
         if !shared.config.policy.rfc9111 || head.method != Method::POST || shared.shelf.has_store()
         {
             return None;
         }
-        let (ask, key) = Ask::admit(&shared.config, head, Kind::Post).ok()?;
+        let mut key = Primary::empty();
+        let ask = Ask::admit(&shared.config, head, Kind::Post, &mut key).ok()?;
         let exchange = Exchange::new(Arc::clone(shared), ask, &key, &head.headers);
         let of_url = exchange.begin();
-        Some(Self {
+        Some(Box::new(Self {
             of_path: shared.shelf.engine().begin(of_url.key().sibling()),
             of_url,
             sent: shared.shelf.clock().now(),
             exchange,
-        })
+        }))
     }
 }
 
 /// Also gives the load for the response to `post`, unless another write has overtaken it.
-fn invalidate_here(shared: &Shared, tags: Vec<String>, post: Option<Post>) -> Option<(Post, Load)> {
+fn invalidate_here(
+    shared: &Shared,
+    tags: Vec<String>,
+    post: Option<Box<Post>>,
+) -> Option<(Box<Post>, Load)> {
     let _in_turn = shared.config.policy.rfc9111.then(|| shared.writing.lock());
     let post = post.filter(|post| !post.of_url.is_invalidated());
     for tag in tags {
@@ -118,35 +190,6 @@ async fn invalidate_everywhere(shared: &Arc<Shared>, tags: Vec<String>) {
             tracing::warn!(cache, "a write has not reached the store");
         }
     }
-}
-
-/// The tags of everything that a write to `target` has changed.
-fn changed<R>(rules: &QueryRules, target: Target<'_>, response: &Response<R>) -> Vec<String> {
-    // A client that follows a redirect hides the write's own status and `Location`.
-    let followed = response.extensions().get::<Redirected>();
-    let (status, response) = (response.status(), response.headers());
-    if !status.is_success() && !status.is_redirection() && followed.is_none() {
-        return Vec::new();
-    }
-    let host = url::host(target.scheme, target.authority);
-    let tag =
-        |path: &str, query: Option<&str>| tags::url(&host, path, rules.canonical(query).as_deref());
-    let mut changed = vec![tag(target.path, target.query)];
-    let located = [
-        locate(target, response, LOCATION),
-        locate(target, response, CONTENT_LOCATION),
-        followed.and_then(|Redirected(url)| target.resolve(url)),
-    ];
-    for (path, query) in located.into_iter().flatten() {
-        changed.push(tag(&path, query.as_deref()));
-    }
-    match structured::groups(response, CACHE_GROUP_INVALIDATION) {
-        Some(groups) => changed.extend(groups.iter().map(|group| tags::group(&host, group))),
-        // Some groups have changed, and there is no telling which.
-        None => changed.push(tags::groups(&host)),
-    }
-    changed.dedup();
-    changed
 }
 
 fn locate(

@@ -43,7 +43,7 @@ impl Candidate {
     ) -> Self {
         if !verdict.is_reusable() {
             // Each waiter would have to revalidate it in turn.
-            claimed.stop_coalescing();
+            claimed.stop_coalescing(Reason::Expired);
         }
         let arrived = claimed.shared.shelf.clock().now();
         Self {

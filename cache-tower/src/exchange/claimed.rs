@@ -21,7 +21,7 @@ impl Claimed {
         let shelf = &self.shared.shelf;
         let discarded = overruled && shelf.discard(self.load.key());
         if reason.is_lasting() {
-            self.stop_coalescing();
+            self.stop_coalescing(reason);
         }
         if !(discarded && shelf.has_store()) {
             return reason.into();
@@ -34,10 +34,10 @@ impl Claimed {
         })
     }
 
-    pub fn stop_coalescing(&self) {
+    pub fn stop_coalescing(&self, reason: Reason) {
         self.shared
             .passes
-            .remember(self.fingerprint, self.shared.shelf.clock().now());
+            .remember(self.fingerprint, reason, self.shared.shelf.clock().now());
         self.load.release();
     }
 }

@@ -1,6 +1,6 @@
 //! Calling the inner service, and standing in for it when it fails.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use cache_core::Outcome;
 use http::header::{ETAG, IF_RANGE, LAST_MODIFIED, RANGE};
@@ -14,7 +14,6 @@ use super::{Exchange, Settled};
 use crate::ask::Ask;
 use crate::body::ResponseBody;
 use crate::reply;
-use crate::rules::freshness::Arrival;
 use crate::rules::request::Wants;
 use crate::rules::{conditional, fields, storable, update};
 use crate::service::{Origin, Payload};
@@ -62,7 +61,7 @@ impl Exchange {
             }
         };
         status.forward_status = Some(response.status());
-        let arrival = self.arrival(sent);
+        let arrival = self.shared.shelf.arrival(sent);
 
         if self.is_error(&response) && previous.is_some() {
             let stand_in = self.stand_in(Duration::ZERO, status);
@@ -141,16 +140,6 @@ impl Exchange {
             Some(())
         };
         runtime.spawn(refresh.in_current_span());
-    }
-
-    pub fn arrival(&self, sent: Duration) -> Arrival {
-        let clock = self.shared.shelf.clock();
-        let at = clock.wall();
-        Arrival {
-            at,
-            delay: clock.now().saturating_sub(sent),
-            lead: at.duration_since(SystemTime::now()).unwrap_or_default(),
-        }
     }
 
     fn is_error<R>(&self, response: &Response<R>) -> bool {

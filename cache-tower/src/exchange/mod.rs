@@ -65,6 +65,7 @@ impl Exchange {
             primary: key.as_bytes().into(),
             variant: None,
         };
+        shared.visited.add(key.path());
         Self {
             shared,
             ask,
@@ -93,7 +94,7 @@ impl Exchange {
         let (load, why) = loop {
             let found = self.find();
             self.key.variant = found.variant;
-            let why = self.why_forward(&found);
+            let why = found.why_forward(self.ask.audience);
             let begun = restored.take().filter(|load| *load.key() == self.key);
             match found.hit(self.ask.audience) {
                 Some(hit) if hit.is_fresh() && hit.satisfies(&directives) => {
@@ -198,21 +199,8 @@ impl Exchange {
         }
     }
 
-    /// What is uncacheable for requests with credentials may still be cacheable for the rest.
     fn fingerprint(&self) -> Fingerprint {
-        self.shared
-            .passes
-            .fingerprint((&self.key, self.ask.audience))
-    }
-
-    fn why_forward(&self, found: &Found) -> Forward {
-        match found.hit(self.ask.audience) {
-            Some(hit) if hit.is_fresh() => Forward::Request,
-            Some(_) => Forward::Stale,
-            None if found.held.is_some() => Forward::Miss,
-            None if found.variant.is_some() => Forward::VaryMiss,
-            None => Forward::UriMiss,
-        }
+        (self.shared.passes).fingerprint(self.key.borrowed(), self.ask.audience)
     }
 
     fn serve<R: Body>(&self, hit: Hit<'_>, status: Status) -> Response<ResponseBody<R>> {

@@ -49,7 +49,8 @@ impl Placement {
             let filed = self.save(&shared, load).await;
             if filed == Err(Reason::StoreUnavailable) {
                 // The waiters have found nothing, and must not now take turns.
-                (shared.passes).remember(fingerprint, shared.shelf.clock().now());
+                let now = shared.shelf.clock().now();
+                (shared.passes).remember(fingerprint, Reason::StoreUnavailable, now);
             }
             filed
         })

@@ -185,7 +185,7 @@ impl Exchange {
             _ if extensions.get::<Redirected>().is_some() => return Err(Reason::Redirected),
             #[cfg(feature = "tonic")]
             Kind::Grpc(ttl) => crate::rules::grpc::judge(policy, audience, ttl, status, headers)?,
-            _ => storable::judge(policy, audience, status, headers, arrival)?,
+            _ => storable::judge(policy, audience, status, headers, || arrival)?,
         };
         if verdict.vary.is_empty() {
             return Ok((verdict, None));

@@ -31,19 +31,27 @@ pub(crate) struct Directives {
 impl Directives {
     pub fn parse(headers: &HeaderMap) -> Self {
         let mut directives = Self::default();
-        for member in fields::members(headers, CACHE_CONTROL) {
-            let mut halves = member
-                .splitn(2, |&byte| byte == b'=')
-                .map(<[u8]>::trim_ascii);
-            let (name, argument) = (halves.next().unwrap_or_default(), halves.next());
-            let well_formed = |text| fields::is_token(text) || fields::unquote(text).is_some();
-            if fields::is_token(name) && argument.is_none_or(well_formed) {
-                directives.apply(name, argument);
-            } else {
-                directives.malformed = true;
+        for line in headers.get_all(CACHE_CONTROL) {
+            match line.as_bytes() {
+                // Uncacheable traffic pays for this on every response.
+                b"no-store" => directives.no_store = true,
+                line => fields::split(line).for_each(|member| directives.read(member)),
             }
         }
         directives
+    }
+
+    fn read(&mut self, member: &[u8]) {
+        let mut halves = member
+            .splitn(2, |&byte| byte == b'=')
+            .map(<[u8]>::trim_ascii);
+        let (name, argument) = (halves.next().unwrap_or_default(), halves.next());
+        let well_formed = |text| fields::is_token(text) || fields::unquote(text).is_some();
+        if fields::is_token(name) && argument.is_none_or(well_formed) {
+            self.apply(name, argument);
+        } else {
+            self.malformed |= !member.is_empty();
+        }
     }
 
     pub fn apply(&mut self, name: &[u8], argument: Option<&[u8]>) {

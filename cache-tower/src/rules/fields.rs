@@ -35,7 +35,9 @@ pub(crate) fn split(line: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 pub(crate) fn is_token(text: &[u8]) -> bool {
-    let allowed = |byte: &u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(byte);
+    let allowed = |byte: &u8| {
+        byte.is_ascii_alphanumeric() || *byte == b'-' || b"!#$%&'*+.^_`|~".contains(byte)
+    };
     !text.is_empty() && text.iter().all(allowed)
 }
 
@@ -79,6 +81,7 @@ pub(crate) fn has_media_type(headers: &HeaderMap, prefix: &str) -> bool {
 }
 
 /// Whether `text` starts with `prefix`, in any letter case.
+#[inline]
 pub(crate) fn starts_with(text: &[u8], prefix: &str) -> bool {
     let start = text.get(..prefix.len());
     start.is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))

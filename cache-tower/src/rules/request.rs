@@ -1,8 +1,9 @@
 //! What a request's headers mean to a cache.
 
 use http::header::{
-    ACCEPT, AUTHORIZATION, CACHE_CONTROL, COOKIE, IF_MATCH, IF_MODIFIED_SINCE, IF_NONE_MATCH,
-    IF_UNMODIFIED_SINCE, PRAGMA, RANGE, UPGRADE,
+    ACCEPT, ACCEPT_ENCODING, ACCEPT_LANGUAGE, AUTHORIZATION, CACHE_CONTROL, CONNECTION, COOKIE,
+    HOST, IF_MATCH, IF_MODIFIED_SINCE, IF_NONE_MATCH, IF_UNMODIFIED_SINCE, PRAGMA, RANGE, REFERER,
+    UPGRADE, USER_AGENT,
 };
 use http::{HeaderMap, HeaderName};
 
@@ -72,7 +73,20 @@ pub(crate) fn has_credentials(policy: &Policy, headers: &HeaderMap) -> bool {
     fields.any(|(name, value)| value.is_sensitive() || is_credential(policy, name))
 }
 
+#[inline]
 pub(crate) fn is_credential(policy: &Policy, name: &HeaderName) -> bool {
+    let by_its_name = match *name {
+        COOKIE => true,
+        // Most requests have these, so their names are not searched.
+        HOST | USER_AGENT | ACCEPT | ACCEPT_ENCODING | ACCEPT_LANGUAGE | CONNECTION | REFERER => {
+            false
+        }
+        _ => names_a_credential(name),
+    };
+    by_its_name || policy.credential_headers.contains(name)
+}
+
+fn names_a_credential(name: &HeaderName) -> bool {
     const WORDS: [&[u8]; 6] = [
         b"auth", b"token", b"api-key", b"api_key", b"apikey", b"session",
     ];
@@ -80,7 +94,7 @@ pub(crate) fn is_credential(policy: &Policy, name: &HeaderName) -> bool {
     let word_at = |at: usize| {
         matches!(text[at], b'a' | b't' | b's') && WORDS.iter().any(|w| text[at..].starts_with(w))
     };
-    name == COOKIE || (0..text.len()).any(word_at) || policy.credential_headers.contains(name)
+    (0..text.len()).any(word_at)
 }
 
 #[cfg(test)]

@@ -57,13 +57,13 @@ impl Verdict {
     }
 }
 
-/// Judges the response to a GET.
+/// Judges the response to a GET. Most refusals do not ask for its `arrival`.
 pub(crate) fn judge(
     policy: &Policy,
     audience: Audience,
     status: StatusCode,
     headers: &HeaderMap,
-    arrival: Arrival,
+    arrival: impl Fn() -> Arrival,
 ) -> Result<Verdict, Reason> {
     let targeted = (policy.rfc9111 && !policy.private).then(|| structured::targeted(headers));
     let targeted = targeted.flatten();
@@ -73,7 +73,8 @@ pub(crate) fn judge(
 
     let shared = !policy.private && !said.private;
     let s_maxage = said.s_maxage.filter(|_| shared);
-    let expires = || targeted.map_or_else(|| freshness::expires(headers, arrival), |_| None);
+    let dated = || targeted.is_none() && headers.contains_key(EXPIRES);
+    let expires = || dated().then(|| freshness::expires(headers, arrival()))?;
     let stated = s_maxage.or(said.max_age).or_else(expires);
     let public = said.public || s_maxage.is_some() || (policy.rfc9111 && said.must_revalidate);
     if audience == Audience::Credentialed && !public {
@@ -99,7 +100,7 @@ pub(crate) fn judge(
     let heuristic = || {
         policy
             .rfc9111
-            .then(|| freshness::heuristic(headers, arrival))?
+            .then(|| freshness::heuristic(headers, arrival()))?
     };
     let lifetime = stated.or(configured).or_else(heuristic);
 
@@ -131,7 +132,7 @@ pub(crate) fn judge(
     let age = match configured {
         // Our own TTL starts now, however slow the handler was.
         Some(_) => reported_age.unwrap_or_default(),
-        None => freshness::initial_age(headers, arrival),
+        None => freshness::initial_age(headers, arrival()),
     };
     let has_validator =
         conditional::has_validator(headers) && !policy.keep_for_revalidation.is_zero();

@@ -30,20 +30,27 @@ pub(crate) const TRACKING_PARAMS: [&str; 16] = [
 
 /// The host in lower case with its port, unless that is the scheme's default.
 pub(crate) fn host<'a>(scheme: Option<&str>, authority: &'a str) -> Cow<'a, str> {
-    let host = authority
-        .rsplit_once('@')
-        .map_or(authority, |(_, host)| host);
-    let default_port = if scheme == Some("https") {
-        ":443"
-    } else {
-        ":80"
+    user_and_host(scheme, authority).1
+}
+
+/// What stands before an `@`, and the [`host`].
+#[inline]
+pub(crate) fn user_and_host<'a>(
+    scheme: Option<&str>,
+    authority: &'a str,
+) -> (Option<&'a str>, Cow<'a, str>) {
+    let without_default_port = |host: &'a str| match scheme {
+        Some("https") => host.strip_suffix(":443").unwrap_or(host),
+        _ => host.strip_suffix(":80").unwrap_or(host),
     };
-    let host = host.strip_suffix(default_port).unwrap_or(host);
-    if host.bytes().any(|byte| byte.is_ascii_uppercase()) {
-        host.to_ascii_lowercase().into()
-    } else {
-        host.into()
+    if !(authority.bytes()).any(|byte| matches!(byte, b'@' | b'A'..=b'Z')) {
+        return (None, without_default_port(authority).into());
     }
+    let (user, host) = match authority.rsplit_once('@') {
+        Some((user, host)) => (Some(user), host),
+        None => (None, authority),
+    };
+    (user, without_default_port(host).to_ascii_lowercase().into())
 }
 
 /// How a query becomes part of a key.
@@ -55,11 +62,15 @@ pub(crate) struct QueryRules {
 }
 
 impl QueryRules {
+    #[inline]
     pub fn canonical<'a>(&self, query: Option<&'a str>) -> Option<Cow<'a, str>> {
-        fn name(param: &str) -> &str {
-            param.split_once('=').map_or(param, |(name, _)| name)
+        self.rewrite(query?)
+    }
+
+    fn rewrite<'a>(&self, query: &'a str) -> Option<Cow<'a, str>> {
+        if self.ignored.is_empty() && !(self.sort && query.contains('&')) {
+            return Some(query.into());
         }
-        let query = query?;
         // Some servers split at `;` too, and would find another parameter in an ignored one.
         let kept = |param: &&str| !self.ignores(name(param)) || param.contains(';');
         let params = || query.split('&');
@@ -81,6 +92,10 @@ impl QueryRules {
                 None => name == ignored,
             })
     }
+}
+
+fn name(param: &str) -> &str {
+    param.split_once('=').map_or(param, |(name, _)| name)
 }
 
 /// The URL of a request.

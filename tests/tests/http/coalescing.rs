@@ -60,6 +60,53 @@ async fn a_key_coalesces_again_once_it_is_cacheable_or_forgotten() {
 }
 
 #[tokio::test]
+async fn a_key_that_is_never_cacheable_loses_one_response_when_that_changes() {
+    for (status, said, refusals, lost) in [
+        (200, "cache-control: no-store", 15, false),
+        (200, "cache-control: no-store", 20, true),
+        (
+            200,
+            "set-cookie: id=ann\ncache-control: max-age=60",
+            20,
+            true,
+        ),
+        (500, "", 20, false),
+    ] {
+        let rig = Rig::plain().await;
+        let first = rig.miss("GET /a", response(status, said, "")).await;
+        for _ in 1..refusals {
+            let got = rig.miss("GET /a", response(status, said, "own")).await;
+            assert_eq!((got.how(), &*got.body), (first.how(), "own"));
+        }
+        assert_eq!(rig.layer.stats().count(Outcome::Miss), refusals);
+        if lost {
+            let (early, call) = (rig.send("GET /a").await, rig.call().await);
+            rig.miss("PUT /a", response(204, "", "")).await;
+            call.reply(ok(CACHEABLE, "old"));
+            assert_eq!(early.got().await.detail(), "was-uncacheable");
+        }
+        rig.miss("GET /a", ok(CACHEABLE, "new")).await;
+        assert_eq!(rig.hit("GET /a").await.body, "new");
+    }
+}
+
+#[tokio::test]
+async fn users_whose_pages_are_never_cacheable_still_get_a_public_one() {
+    let rig = Rig::plain().await;
+    let ann = "GET /a\ncookie: id=ann";
+    rig.miss("GET /a", ok(CACHEABLE, "anonymous")).await;
+    for _ in 0..20 {
+        let got = rig.miss(ann, ok(CACHEABLE, "ann")).await;
+        assert_eq!(got.how(), "fwd=miss; detail=credentials");
+    }
+    assert_eq!(rig.hit("GET /a").await.body, "anonymous");
+    rig.advance(60);
+    rig.miss("GET /a", ok("cache-control: s-maxage=60", "public"))
+        .await;
+    assert_eq!(rig.hit(ann).await.body, "public");
+}
+
+#[tokio::test]
 async fn users_do_not_turn_coalescing_off_for_everyone() {
     let rig = Rig::plain().await;
     rig.miss("GET /a\ncookie: id=ann", ok(CACHEABLE, "")).await;

@@ -5,6 +5,19 @@ use axum::Router;
 use crate::rig::*;
 
 #[tokio::test]
+async fn long_urls_differ_to_their_last_byte() {
+    let rig = Rig::plain().await;
+    let urls = (190..290).step_by(3).chain([4000]);
+    let urls = Vec::from_iter(urls.flat_map(|n| [1, 2].map(|end| format!("GET /a?{end:0n$}"))));
+    for url in &urls {
+        rig.miss(url, ok(CACHEABLE, url.clone())).await;
+    }
+    for url in &urls {
+        assert_eq!(&rig.hit(url).await.body, url);
+    }
+}
+
+#[tokio::test]
 async fn different_requests_never_share_an_entry() {
     let rig = Rig::new(|cache| cache.key_headers(["x-a", "x-b"])).await;
     let requests = [

@@ -3,6 +3,7 @@
 mod client;
 mod coalescing;
 mod conditional;
+mod cost;
 mod crowd;
 mod freshness;
 mod grpc;

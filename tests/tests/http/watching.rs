@@ -22,6 +22,13 @@ async fn cache_status_is_appended_to_those_of_other_caches() {
         members(rig.hit("GET /a").await),
         ["inner; hit", "edge; hit; ttl=60"]
     );
+    rig.advance(1);
+    assert_eq!(
+        members(rig.hit("GET /a").await),
+        ["inner; hit", "edge; hit; ttl=59"]
+    );
+    let refused = rig.hit("GET /a\nrange: bytes=9-").await;
+    assert_eq!(members(refused), ["edge; hit; ttl=59"]);
 }
 
 #[tokio::test]

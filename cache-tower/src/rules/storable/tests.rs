@@ -32,7 +32,7 @@ fn verdict(policy: &Policy, who: Audience, status: u16, lines: &str) -> Result<V
         who,
         status.try_into().unwrap(),
         &headers(lines),
-        ARRIVAL,
+        || ARRIVAL,
     )
 }
 

@@ -1,0 +1,56 @@
+//! What the layer allocates on the paths that most requests take, called in process.
+
+use std::convert::Infallible;
+
+use axum::extract::Request;
+use cache_core::MockClock;
+use cache_tower::{CacheLayer, Outcome};
+use futures_util::FutureExt;
+use tower::{Layer, Service, service_fn};
+
+use crate::rig::*;
+
+fn in_process(text: &str) -> Request {
+    request(([127, 0, 0, 1], 80).into(), text)
+}
+
+/// The allocations of one call, once `service` is warm.
+fn allocations(mut service: impl Service<Request, Error = Infallible>, text: &str) -> u64 {
+    let mut call = || {
+        let request = in_process(text);
+        let counted = allocation_counter::measure(|| {
+            service.call(request).now_or_never().unwrap().unwrap();
+        });
+        counted.count_total
+    };
+    std::iter::repeat_with(&mut call).nth(20).unwrap()
+}
+
+#[test]
+fn a_hit_allocates_only_its_headers_and_extensions() {
+    let layer = CacheLayer::builder().clock(MockClock::new()).build();
+    let handler = service_fn(async |_| Ok(ok(CACHEABLE, "text")));
+    assert_eq!(allocations(layer.layer(handler), "GET /a?b=1"), 5);
+}
+
+#[test]
+fn uncacheable_traffic_allocates_only_its_outcome() {
+    let handler = service_fn(async |_| Ok(ok("cache-control: no-store", "text")));
+    for text in ["GET /a", "POST /a", "OPTIONS /a"] {
+        let layered = allocations(CacheLayer::new().layer(handler), text);
+        assert_eq!(layered - allocations(handler, text), 3, "{text}");
+    }
+}
+
+#[tokio::test]
+async fn a_hit_takes_none_of_the_requests_extensions() {
+    let handler = service_fn(async |_| Ok::<_, Infallible>(ok(CACHEABLE, "text")));
+    let mut service = CacheLayer::new().layer(handler);
+    for outcome in [Outcome::Miss, Outcome::Hit] {
+        let mut request = in_process("GET /a");
+        request.extensions_mut().insert("a secret");
+        let response = service.call(request).await.unwrap();
+        let extensions = response.extensions();
+        assert_eq!((extensions.len(), extensions.get()), (1, Some(&outcome)));
+    }
+}
