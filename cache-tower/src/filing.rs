@@ -16,6 +16,8 @@ use crate::layer::Shared;
 use crate::reason::Reason;
 use crate::timer;
 
+const MAX_OVERDUE: usize = 64;
+
 /// Whether a response was stored, or else why not.
 pub(crate) type Filed = Result<(), Reason>;
 
@@ -39,6 +41,11 @@ pub(crate) struct Overdue(AtomicUsize);
 impl Overdue {
     pub fn any(&self) -> bool {
         self.0.load(SeqCst) > 0
+    }
+
+    /// Each holds a task and a barrier for as long as the store stays silent.
+    pub fn is_full(&self) -> bool {
+        self.0.load(SeqCst) >= MAX_OVERDUE
     }
 }
 

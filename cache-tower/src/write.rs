@@ -173,6 +173,10 @@ async fn invalidate_everywhere(shared: &Arc<Shared>, tags: Vec<String>) {
     // All are begun before any is awaited, so that a client that leaves now cancels none.
     let filings = Vec::from_iter(tags.into_iter().map(|tag| {
         let selection = shared.shelf.cache().tagged(&tag);
+        if shared.overdue.is_full() {
+            arrears::owe(shared, tag);
+            return (selection, Reason::StoreUnavailable.into());
+        }
         let (invalidation, debtor) = (selection.invalidate(), Arc::clone(shared));
         let filing = Filing::spawn(shared, async move {
             invalidation.await.map_err(|_| {

@@ -154,6 +154,34 @@ async fn writes_that_the_store_refused_reach_other_processes_once_it_is_back() {
 }
 
 #[tokio::test]
+async fn writes_do_not_pile_up_behind_a_silent_store() {
+    let fleet = Fleet::default();
+    let (rig, store) = fleet.start_with(|cache| cache).await;
+    rig.miss(GET, ok(CACHEABLE, "old")).await;
+    let (mut gates, mut sent) = (Vec::new(), Vec::new());
+    for _ in 0..64 {
+        gates.push(store.hold_request(Op::Change));
+        sent.push(rig.send("PUT /other").await);
+        rig.call().await.reply(response(204, "", ""));
+        settle().await;
+    }
+    rig.advance(2);
+    for sent in sent {
+        sent.got().await;
+    }
+
+    gates.push(store.hold_request(Op::Change));
+    // This one is answered though the clock stands still.
+    rig.miss(PUT, response(204, "", "")).await;
+    rig.assert_miss(GET).await;
+    drop(gates);
+    settle().await;
+    rig.advance(1);
+    settle().await;
+    assert!(!fleet.holds("old"));
+}
+
+#[tokio::test]
 async fn another_process_that_hangs_is_waited_for_until_takeover() {
     let fleet = Fleet::default();
     let (a, b) = (fleet.start().await, fleet.start().await);
