@@ -135,6 +135,12 @@ impl Stored {
         (self.body, self.trailers) = (body, trailers);
     }
 
+    /// Gives the body an allocation of its own size. A slice would pin, unweighed, all of its parent.
+    pub fn detach_body(&mut self) {
+        let body = Vec::from(std::mem::take(&mut self.body));
+        self.body = body.into_boxed_slice().into();
+    }
+
     pub fn ensure_etag(&mut self) {
         if self.status == StatusCode::OK && !self.headers.contains_key(ETAG) {
             self.headers

@@ -9,8 +9,8 @@ use http_body::{Body, Frame, SizeHint};
 
 /// A body that yields what was read ahead, and then the rest.
 pub(crate) struct ReadAhead<B: Body> {
-    /// A copy: the frames may be slices of a much larger buffer.
-    data: Vec<u8>,
+    /// A single frame as it came, or a copy of several.
+    data: Bytes,
     /// What stopped the reading: trailers, an error, or data beyond the limit.
     last: Option<Result<Frame<Bytes>, B::Error>>,
     rest: Option<Pin<Box<B>>>,
@@ -23,7 +23,7 @@ impl<B: Body> ReadAhead<B> {
     pub fn new(body: B) -> Self {
         let rest = (!body.is_end_stream()).then(|| Box::pin(body));
         Self {
-            data: Vec::new(),
+            data: Bytes::new(),
             last: None,
             rest,
         }
@@ -35,7 +35,7 @@ impl<B: Body> ReadAhead<B> {
             match ready!(rest.as_mut().poll_frame(cx).map_ok(super::into_bytes)) {
                 Some(Ok(frame)) => match frame.data_ref() {
                     Some(data) if data.len() <= limit - self.data.len() => {
-                        self.data.extend_from_slice(data);
+                        append(&mut self.data, data);
                     }
                     Some(_) => self.last = Some(Ok(frame)),
                     None => (self.last, self.rest) = (Some(Ok(frame)), None),
@@ -54,7 +54,7 @@ impl<B: Body> ReadAhead<B> {
     }
 
     /// [`whole`](Self::whole), without a copy.
-    pub fn into_whole(self) -> Result<(Vec<u8>, Option<HeaderMap>), Box<Self>> {
+    pub fn into_whole(self) -> Result<(Bytes, Option<HeaderMap>), Box<Self>> {
         match self.whole() {
             Some((_, trailers)) => {
                 let trailers = trailers.cloned();
@@ -62,6 +62,17 @@ impl<B: Body> ReadAhead<B> {
             }
             None => Err(Box::new(self)),
         }
+    }
+}
+
+fn append(data: &mut Bytes, more: &Bytes) {
+    if data.is_empty() {
+        *data = more.clone();
+    } else if !more.is_empty() {
+        // From the third frame on this is the same buffer each time.
+        let mut joined = Vec::from(std::mem::take(data));
+        joined.extend_from_slice(more);
+        *data = joined.into();
     }
 }
 
@@ -75,7 +86,7 @@ impl<B: Body> Body for ReadAhead<B> {
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         if !self.data.is_empty() {
             let data = std::mem::take(&mut self.data);
-            return Poll::Ready(Some(Ok(Frame::data(data.into()))));
+            return Poll::Ready(Some(Ok(Frame::data(data))));
         }
         match (self.last.take(), &mut self.rest) {
             (None, Some(rest)) => rest.as_mut().poll_frame(cx).map_ok(super::into_bytes),

@@ -78,7 +78,7 @@ impl Recorder {
 
     pub fn finish(&mut self, trailers: Option<&HeaderMap>) -> Option<Filing> {
         let data = std::mem::take(&mut self.data);
-        Some(self.candidate.take()?.store(data, trailers).1)
+        Some(self.candidate.take()?.store(data.into(), trailers).1)
     }
 
     /// See [`Candidate::step_aside`]. The recording ends if that fails.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use cache_core::__engine::{self, Terms};
 use http::HeaderMap;
 use http::header::TRAILER;
@@ -106,10 +107,9 @@ impl Candidate {
     }
 
     /// Stores the response with the body that has just ended. It is returned either way.
-    pub fn store(mut self, data: Vec<u8>, trailers: Option<&HeaderMap>) -> (Arc<Stored>, Filing) {
+    pub fn store(mut self, data: Bytes, trailers: Option<&HeaderMap>) -> (Arc<Stored>, Filing) {
         let complete = self.check_end(data.len(), trailers);
-        self.stored
-            .set_body(data.into_boxed_slice().into(), trailers.map(update::copy));
+        self.stored.set_body(data, trailers.map(update::copy));
         if self.kind.gets_an_etag(&self.shared().config.policy) {
             self.stored.ensure_etag();
         }
@@ -143,6 +143,9 @@ impl Candidate {
     fn commit(mut self, renewed: bool) -> (Arc<Stored>, Filing) {
         let (terms, obstacle) = (self.terms(), self.obstacle());
         self.stored.reuse = self.verdict.reuse;
+        if !renewed && obstacle.is_none() {
+            self.stored.detach_body();
+        }
         let (stored, claimed) = (Arc::new(self.stored), self.claimed);
         let entry = Entry::Response(Arc::clone(&stored));
         let selector = self.variant.map(|variant| variant.selector);

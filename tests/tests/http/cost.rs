@@ -1,12 +1,14 @@
 //! What the layer allocates on the paths that most requests take, called in process.
 
 use std::convert::Infallible;
+use std::future::ready;
 
 use axum::extract::Request;
+use bytes::Bytes;
 use cache_core::MockClock;
 use cache_tower::{CacheLayer, Outcome};
 use futures_util::FutureExt;
-use tower::{Layer, Service, service_fn};
+use tower::{Layer, Service, ServiceExt, service_fn};
 
 use crate::rig::*;
 
@@ -52,5 +54,25 @@ async fn a_hit_takes_none_of_the_requests_extensions() {
         let response = service.call(request).await.unwrap();
         let extensions = response.extensions();
         assert_eq!((extensions.len(), extensions.get()), (1, Some(&outcome)));
+    }
+}
+
+#[tokio::test]
+async fn a_whole_body_is_copied_only_to_be_stored() {
+    for (said, stored) in [("cache-control: no-cache", false), (CACHEABLE, true)] {
+        let buffer = Bytes::from(vec![0; 1 << 20]);
+        let body = buffer.slice(..9);
+        let layer = CacheLayer::new();
+        let handler = service_fn(move |_| ready(Ok::<_, Infallible>(ok(said, body.clone()))));
+        let mut response = layer
+            .layer(handler)
+            .oneshot(in_process("GET /a"))
+            .await
+            .unwrap();
+        let sent = next_data(response.body_mut()).await;
+        assert_eq!(sent.as_ptr() != buffer.as_ptr(), stored, "{said}");
+        drop((sent, response));
+        assert!(buffer.is_unique(), "the entry pins the handler's buffer");
+        assert_eq!(layer.stats().entries(), u64::from(stored));
     }
 }
