@@ -49,6 +49,7 @@ async fn a_cluster_keeps_the_contract_through_a_moved_slot_and_two_failovers() {
     // The old primary's link to the new one is blocked, so it passes on no change.
     cluster.nodes[0].run("CONFIG SET masteruser nobody masterauth wrong");
     cluster.fail_over().await;
+    until("an idle process notices", async || other.is_empty()).await;
     all_change_to("4").await;
 
     cluster.nodes[REPLICA].kill();

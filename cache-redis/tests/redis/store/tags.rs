@@ -210,3 +210,32 @@ async fn a_late_push_does_not_let_an_outer_cache_share_an_inner_ones_old_value()
     });
     assert_eq!(read(&other, "k", "new").await.value, "new");
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn an_invalidation_that_comes_while_a_tag_is_extended_is_not_lost() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let other = process(endpoint(&server.url())).await;
+    let tags = || server.query::<Vec<String>>("KEYS cache:tag:*");
+    read(&other, "witness", "v").await;
+    let shared = tags();
+    read(&other, "k/1", "v").await;
+    for tag in tags().iter().filter(|tag| !shared.contains(tag)) {
+        server.run(&format!("EXPIRE {tag} 600"));
+    }
+    let cache = process(endpoint(&proxy.url()).resp2()).await;
+    caches(&cache, "witness", "v").await;
+    caches(&cache, "k/1", "v").await;
+
+    proxy.hold_from("extend", Hold::Replies);
+    tokio::join!(read(&cache, "k/2", "v"), async {
+        proxy.holds("*").await;
+        other.tagged("k").invalidate().await.unwrap();
+        // Pushes keep their order, so the first has arrived when this one has.
+        other.invalidate("witness").await.unwrap();
+        until("the pushes have arrived", async || cache.len() <= 1).await;
+        proxy.hold(Hold::Nothing);
+    });
+    assert!(cache.is_empty());
+}

@@ -27,6 +27,7 @@ pub enum Hold {
 struct Shared {
     hold: watch::Sender<Hold>,
     held: Mutex<Vec<u8>>,
+    trigger: Mutex<Option<(&'static str, Hold)>>,
     refusing: AtomicBool,
     connections: Mutex<JoinSet<()>>,
 }
@@ -44,6 +45,7 @@ impl Proxy {
         let shared = Arc::new(Shared {
             hold: watch::Sender::new(Hold::Nothing),
             held: Mutex::default(),
+            trigger: Mutex::default(),
             refusing: AtomicBool::new(false),
             connections: Mutex::default(),
         });
@@ -63,6 +65,11 @@ impl Proxy {
     pub fn hold(&self, hold: Hold) {
         self.shared.held.lock().unwrap().clear();
         self.shared.hold.send_replace(hold);
+    }
+
+    /// Begins to hold as soon as a client sends `text`.
+    pub fn hold_from(&self, text: &'static str, hold: Hold) {
+        *self.shared.trigger.lock().unwrap() = Some((text, hold));
     }
 
     /// Waits until `text` is among the bytes that are held back.
@@ -112,6 +119,10 @@ async fn relay(client: TcpStream, server: TcpStream, shared: Arc<Shared>) {
     let subscribed = AtomicBool::new(false);
     let up = pump(from_client, to_server, &shared, |hold, bytes| {
         subscribed.fetch_or(contains(bytes, b"__redis__:invalidate"), SeqCst);
+        let mut trigger = shared.trigger.lock().unwrap();
+        if let Some((_, next)) = trigger.take_if(|(text, _)| contains(bytes, text.as_bytes())) {
+            shared.hold.send_replace(next);
+        }
         hold == Hold::Everything
     });
     let down = pump(from_server, to_client, &shared, |hold, _| match hold {
