@@ -31,6 +31,7 @@ const WIRE: &str = "GET on loopback";
 const FLOOR: &str = "a connection that does nothing";
 const THEIR_HIT: &str = "redis cache-aio hit";
 const OUR_HIT: &str = "TrackingClient hit";
+const OUR_TRAIT: &str = "TrackingClient hit, AsyncCommands";
 const THEIR_CMD: &str = "redis cache-aio hit, prebuilt Cmd";
 const OUR_CMD: &str = "TrackingClient hit, prebuilt Cmd";
 const OUR_MISS: &str = "TrackingClient miss";
@@ -38,9 +39,9 @@ const ALONE: &str = "memory hit without a store";
 const SHARED: &str = "memory hit with a RedisStore";
 const STORE_HIT: &str = "RedisStore hit";
 const STORE_MISS: &str = "RedisStore miss and commit";
-const CASES: [&str; 11] = [
-    WIRE, FLOOR, THEIR_HIT, OUR_HIT, THEIR_CMD, OUR_CMD, OUR_MISS, ALONE, SHARED, STORE_HIT,
-    STORE_MISS,
+const CASES: [&str; 12] = [
+    WIRE, FLOOR, THEIR_HIT, OUR_HIT, OUR_TRAIT, THEIR_CMD, OUR_CMD, OUR_MISS, ALONE, SHARED,
+    STORE_HIT, STORE_MISS,
 ];
 
 /// Rounds are short and the cases take turns, so that a noisy moment favours none.
@@ -96,6 +97,11 @@ impl ConnectionLike for Floor {
 
 async fn get(connection: &mut (impl ConnectionLike + Send + Sync), key: &str) {
     let value: Vec<u8> = connection.get(key).await.unwrap();
+    assert_eq!(black_box(value).len(), VALUE_BYTES);
+}
+
+async fn own_get(client: &mut TrackingClient, key: &str) {
+    let value: Vec<u8> = client.get(key).await.unwrap();
     assert_eq!(black_box(value).len(), VALUE_BYTES);
 }
 
@@ -164,7 +170,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         for _ in 0..HIT_ROUNDS {
             times.warm(FLOOR, &keys, async |key| get(&mut floor, key).await).await;
             times.warm(THEIR_HIT, &keys, async |key| get(&mut theirs, key).await).await;
-            times.warm(OUR_HIT, &keys, async |key| get(&mut ours, key).await).await;
+            times.warm(OUR_HIT, &keys, async |key| own_get(&mut ours, key).await).await;
+            times.warm(OUR_TRAIT, &keys, async |key| get(&mut ours, key).await).await;
             times.warm(THEIR_CMD, &commands, async |cmd| ask(&mut theirs, cmd).await).await;
             times.warm(OUR_CMD, &commands, async |cmd| ask(&mut ours, cmd).await).await;
             times.warm(ALONE, &keys, async |key| load(&alone, key).await).await;
@@ -190,9 +197,11 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("\nratios of the medians");
     for (slower, faster) in [
         (THEIR_HIT, OUR_HIT),
+        (THEIR_HIT, OUR_TRAIT),
         (THEIR_CMD, OUR_CMD),
         (THEIR_HIT, FLOOR),
         (WIRE, OUR_HIT),
+        (WIRE, OUR_TRAIT),
         (SHARED, ALONE),
         (OUR_MISS, WIRE),
         (STORE_HIT, WIRE),

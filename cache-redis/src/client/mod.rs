@@ -15,15 +15,17 @@ use std::time::Duration;
 use cache_core::Outcome;
 use futures_util::future::try_join_all;
 use redis::aio::ConnectionLike;
-use redis::{Cmd, Pipeline, RedisFuture, RedisResult, Value};
+use redis::{
+    Cmd, FromRedisValue, Pipeline, RedisFuture, RedisResult, RedisWrite, ToSingleRedisArg, Value,
+};
 
 pub use self::builder::TrackingBuilder;
-use self::key::CommandRef;
+use self::key::ShortKey;
 pub use self::mode::Mode;
 use self::replies::Replies;
 pub use self::replies::TrackingStats;
 use crate::Endpoint;
-use crate::command::{Keys, Kind, classify};
+use crate::command::{Keys, Kind, args, classify};
 use crate::link::Link;
 
 /// A connection for the `redis` crate that answers repeated reads from memory, until the server
@@ -36,6 +38,7 @@ use crate::link::Link;
 ///
 /// # async fn example() -> redis::RedisResult<()> {
 /// let mut client = cache_redis::TrackingClient::connect("redis://127.0.0.1:6379").await?;
+/// let () = client.set("city", "Lagos").await?;
 /// let city: Option<String> = client.get("city").await?;
 /// let again: Option<String> = client.get("city").await?; // stays in the process
 /// # Ok(())
@@ -76,6 +79,23 @@ impl TrackingClient {
         TrackingBuilder::new(endpoint.into())
     }
 
+    /// `GET`, in place of [`AsyncCommands::get`](redis::AsyncCommands::get). A hit builds no `Cmd`,
+    /// which would take longer than the rest of it.
+    ///
+    /// # Errors
+    ///
+    /// If the server refuses or cannot be reached, or the reply is not a `V`.
+    pub async fn get<K: ToSingleRedisArg, V: FromRedisValue>(&mut self, key: K) -> RedisResult<V> {
+        let found = self.hit(|command| {
+            command.write_arg(b"GET");
+            key.write_redis_args(command);
+        });
+        match found {
+            Some(value) => Ok(V::from_redis_value(value)?),
+            None => Box::pin(Cmd::get(key).query_async(self)).await,
+        }
+    }
+
     /// A clone whose reads are cached, even under [`Mode::OptIn`].
     #[must_use]
     pub fn cached(&self) -> Self {
@@ -109,14 +129,16 @@ impl TrackingClient {
         self.shared.replies.stats()
     }
 
+    /// The reply to the command that `write` spells, if it is short and in memory. Whatever is there
+    /// was cacheable, so the command need not be classified.
     #[inline]
-    fn hit(&self, command: &Cmd) -> Option<Value> {
-        // Whatever is in memory was cacheable, so a hit need not look the command up. The length
-        // check only spares hashing the payload of a write.
-        let short = crate::command::args(command).all(|arg| arg.len() <= 256);
-        let found =
-            (self.caches && short).then(|| self.shared.replies.engine().hit(&CommandRef(command)));
-        Some(found??.value)
+    fn hit(&self, write: impl FnOnce(&mut ShortKey)) -> Option<Value> {
+        if !self.caches {
+            return None;
+        }
+        let mut key = ShortKey::new();
+        write(&mut key);
+        Some(self.shared.replies.engine().hit(&key.by_ref()?)?.value)
     }
 
     async fn send(&self, command: &Cmd) -> RedisResult<Value> {
@@ -155,7 +177,7 @@ impl TrackingClient {
 impl ConnectionLike for TrackingClient {
     fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
         Box::pin(async move {
-            match self.hit(command) {
+            match self.hit(|key| args(command).for_each(|arg| key.write_arg(arg))) {
                 Some(value) => Ok(value),
                 // Boxed apart, so that a hit allocates only a small future.
                 None => Box::pin(self.send(command)).await,

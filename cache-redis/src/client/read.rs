@@ -1,4 +1,4 @@
-//! A cacheable read that missed memory.
+//! A cacheable read that the quick look in memory did not answer.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use cache_core::Outcome;
 use redis::{Cmd, RedisError, RedisResult, Value};
 
 use super::Shared;
-use super::key::{CommandKey, CommandRef};
+use super::key::CommandKey;
 use super::replies::Replies;
 use crate::command::Keys;
 use crate::link::{Request, slot};
@@ -16,11 +16,14 @@ impl Shared {
     /// Fetches the reply, or shares that of an identical read.
     pub(super) async fn read(&self, command: &Cmd, keys: Keys) -> RedisResult<Value> {
         let engine = self.replies.engine();
+        let key = CommandKey::new(command);
+        // A long command, or part of a split one, has not been looked for yet.
+        if let Some(found) = engine.hit(&key.by_ref()) {
+            return Ok(found.value);
+        }
         let mut _place = None;
         let (outcome, reply) = loop {
-            match engine.claim(&CommandRef(command), |_, standing| {
-                standing.phase.is_fresh()
-            }) {
+            match engine.claim(&key.by_ref(), |_, standing| standing.phase.is_fresh()) {
                 Claim::Found(held) => break (Outcome::Hit, Ok(held.value)),
                 Claim::Lead(load) => break (Outcome::Miss, self.fetch(load, command, keys).await),
                 Claim::Wait(waiter) => match _place.insert(waiter).wait().await {

@@ -53,12 +53,32 @@ async fn arguments_are_delimited_and_ordered_and_keys_may_hold_any_bytes() {
         assert_eq!(client.hget("h", "ab").await, Ok("first".to_owned()));
         assert_eq!(client.hget("ha", "b").await, Ok("second".to_owned()));
     }
-    for key in [&b""[..], b"/", b"a/", b"a/b", b"\xff\0\r\n"] {
-        assert_eq!(client.get(key).await, Ok(None::<u8>));
+    for key in [&b""[..], b"/", b"a/", b"a/b", b"\xff\0\r\n", &[b'k'; 300]] {
+        let hits = client.stats().hits;
+        for _ in 0..2 {
+            assert_eq!(client.get(key).await, Ok(None::<u8>));
+        }
+        assert_eq!(client.stats().hits, hits + 1);
         let entries = client.stats().entries;
         client.invalidate_local(key);
         assert_eq!(client.stats().entries, entries - 1);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn the_clients_own_get_and_the_traits_share_their_replies() {
+    let server = Server::start();
+    let mut client = connect(&server.url()).await;
+    server.run("SET 7 text");
+    let text = Ok("text".to_owned());
+    assert_eq!(AsyncCommands::get(&mut client, "7").await, text);
+    assert_eq!(client.get(7).await, text);
+    assert_eq!(AsyncCommands::get(&mut client, 7).await, text);
+    let wrong_type = client.get::<_, u8>("7").await;
+    assert_eq!(wrong_type, AsyncCommands::get(&mut client, "7").await);
+    assert!(wrong_type.is_err());
+    assert_eq!((calls(&server, "get"), client.stats().hits), (1, 4));
 }
 
 #[tokio::test]

@@ -4,7 +4,6 @@ mod faults;
 mod modes;
 
 use cache_redis::{Endpoint, Mode, TrackingBuilder, TrackingClient};
-use redis::AsyncCommands;
 
 use crate::support::{TRANSPORTS, endpoint, until};
 
