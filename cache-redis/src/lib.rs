@@ -18,6 +18,7 @@
 //!
 //! // A cache for a program that uses Redis directly.
 //! let mut client = TrackingClient::connect(url).await?;
+//! let () = client.set("city", "Lagos").await?;
 //! let city: Option<String> = client.get("city").await?;
 //! # Ok(())
 //! # }
@@ -45,3 +46,7 @@ pub use crate::endpoint::Endpoint;
 pub use crate::store::{RedisStore, RedisStoreBuilder};
 #[cfg(feature = "tls")]
 pub use crate::tls::Tls;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/redis.md")]
+struct Manual;
