@@ -32,16 +32,18 @@ impl Directives {
     pub fn parse(headers: &HeaderMap) -> Self {
         let mut directives = Self::default();
         for line in headers.get_all(CACHE_CONTROL) {
-            match line.as_bytes() {
-                // Uncacheable traffic pays for this on every response.
-                b"no-store" => directives.no_store = true,
-                line => fields::split(line).for_each(|member| directives.read(member)),
+            // Uncacheable responses mostly say tidy flags, which need no parsing.
+            if !directives.raise(line.as_bytes()) {
+                fields::split(line.as_bytes()).for_each(|member| directives.read(member));
             }
         }
         directives
     }
 
     fn read(&mut self, member: &[u8]) {
+        if member.is_empty() || self.raise(member) {
+            return;
+        }
         let mut halves = member
             .splitn(2, |&byte| byte == b'=')
             .map(<[u8]>::trim_ascii);
@@ -50,7 +52,7 @@ impl Directives {
         if fields::is_token(name) && argument.is_none_or(well_formed) {
             self.apply(name, argument);
         } else {
-            self.malformed |= !member.is_empty();
+            self.malformed = true;
         }
     }
 
@@ -77,18 +79,28 @@ impl Directives {
             }
             b"max-stale" => shorten(&mut self.max_stale),
             b"min-fresh" => self.min_fresh = self.min_fresh.max(seconds.or(Some(Duration::MAX))),
-            b"no-store" => self.no_store = true,
-            // With a list of fields these two restrict only those fields. Restricting the whole
-            // response is allowed, and cannot leak.
-            b"no-cache" => self.no_cache = true,
-            b"private" => self.private = true,
-            b"public" => self.public |= argument.is_none(),
-            b"must-revalidate" => self.must_revalidate = true,
-            b"proxy-revalidate" => self.proxy_revalidate = true,
-            b"must-understand" => self.must_understand = true,
-            b"only-if-cached" => self.only_if_cached = true,
-            _ => {}
+            b"public" if argument.is_some() => {}
+            // With a list of fields, `no-cache` and `private` restrict only those. Restricting the
+            // whole response is allowed, and cannot leak.
+            name => drop(self.raise(name)),
         }
+    }
+
+    /// Sets the flag with exactly this name, and says whether there is one.
+    fn raise(&mut self, name: &[u8]) -> bool {
+        let flag = match name {
+            b"no-store" => &mut self.no_store,
+            b"no-cache" => &mut self.no_cache,
+            b"private" => &mut self.private,
+            b"public" => &mut self.public,
+            b"must-revalidate" => &mut self.must_revalidate,
+            b"proxy-revalidate" => &mut self.proxy_revalidate,
+            b"must-understand" => &mut self.must_understand,
+            b"only-if-cached" => &mut self.only_if_cached,
+            _ => return false,
+        };
+        *flag = true;
+        true
     }
 }
 
