@@ -8,7 +8,7 @@ use benches::race::Score;
 use benches::report::Target;
 use benches::samples::{Samples, count};
 use benches::{Report, is_quick, scaled};
-use benches_full::caches::{Lru, Moka, Ours, Quick, Subject};
+use benches_full::caches::{Lru, Moka, Ours, PlainQuick, Subject};
 use flate2::read::GzDecoder;
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
@@ -21,7 +21,7 @@ const TRACES: [(&str, [usize; 2]); 4] = [
     ("orm-busy", [1000, 5000]),
     ("orm-night", [1000, 5000]),
 ];
-const NAMES: [&str; 4] = [Ours::NAME, Quick::NAME, Moka::NAME, Lru::NAME];
+const NAMES: [&str; 4] = [Ours::NAME, PlainQuick::NAME, Moka::NAME, Lru::NAME];
 
 /// The hit ratios of one workload, in percent and in the order of `NAMES`.
 struct Replayed {
@@ -124,7 +124,12 @@ fn replay(name: &str, capacity: usize, keys: &[usize]) -> Replayed {
         (0..if is_quick() { 1 } else { 3 }).map(once).collect()
     }
     let keys = &keys[..scaled(keys.len())];
-    let caches = [ratio::<Ours>, ratio::<Quick>, ratio::<Moka>, ratio::<Lru>];
+    let caches = [
+        ratio::<Ours>,
+        ratio::<PlainQuick>,
+        ratio::<Moka>,
+        ratio::<Lru>,
+    ];
     Replayed {
         name: format!("{name}, {}", count(capacity)),
         ratios: caches.map(|ratio| ratio(capacity, keys)),
