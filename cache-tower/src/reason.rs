@@ -27,6 +27,7 @@ pub(crate) enum Reason {
     EventStream,
     Redirected,
     ValidatorMismatch,
+    TagsUnknown,
     TooManyVariants,
     WasUncacheable,
     // Perhaps not known until the body has ended.
@@ -64,6 +65,7 @@ impl Reason {
             Self::EventStream => "event-stream",
             Self::Redirected => "redirected",
             Self::ValidatorMismatch => "validator-mismatch",
+            Self::TagsUnknown => "tags-unknown",
             Self::TooManyVariants => "too-many-variants",
             Self::WasUncacheable => "was-uncacheable",
             Self::TooLarge => "too-large",

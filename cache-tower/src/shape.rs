@@ -24,7 +24,8 @@ enum Shape<B> {
         headers: Vec<Field<B>>,
         body: B,
         trailers: Option<Vec<Field<B>>>,
-        tags: Option<Vec<String>>,
+        /// The tags themselves are in the record, as digests.
+        tagged: bool,
         own_etag: bool,
         stale_while_revalidate: Duration,
         stale_if_error: Duration,
@@ -71,7 +72,7 @@ impl<'a> Shape<&'a Bytes> {
                 headers: fields(&stored.headers),
                 body: Bytes::new(&stored.body),
                 trailers: stored.trailers.as_ref().map(fields),
-                tags: (stored.tags.as_ref()).map(|tags| tags.iter().map(str::to_owned).collect()),
+                tagged: stored.tags.is_some(),
                 own_etag: stored.own_etag,
                 stale_while_revalidate: stored.reuse.stale_while_revalidate,
                 stale_if_error: stored.reuse.stale_if_error,
@@ -101,7 +102,7 @@ impl Shape<ByteBuf> {
                 headers,
                 body,
                 trailers,
-                tags,
+                tagged,
                 own_etag,
                 stale_while_revalidate,
                 stale_if_error,
@@ -125,7 +126,7 @@ impl Shape<ByteBuf> {
                         private,
                     },
                     own_etag,
-                    ..Stored::new(status, header_map(headers)?, tags.map(Tags::new))
+                    ..Stored::new(status, header_map(headers)?, tagged.then(Tags::unknown))
                 }))
             }
             Self::Variants { names, listed } => {

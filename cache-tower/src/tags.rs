@@ -15,34 +15,57 @@ use std::sync::Arc;
 /// }
 /// ```
 ///
-/// Tags are paths: selecting `user` covers `user/42`. They are never sent to the client.
+/// Tags are paths: selecting `user` covers `user/42`. They are never sent to the client, and a
+/// store gets only their digests.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct Tags(Arc<[String]>);
+pub struct Tags {
+    names: Arc<[String]>,
+    /// There are more, which only the cache that read the response from a store knows, as digests.
+    partial: bool,
+}
 
 impl Tags {
     /// Collects `tags`.
     pub fn new(tags: impl IntoIterator<Item: Into<String>>) -> Self {
-        let mut tags: Vec<String> = tags.into_iter().map(Into::into).collect();
-        tags.sort_unstable();
-        tags.dedup();
-        Self(tags.into())
+        let mut names: Vec<String> = tags.into_iter().map(Into::into).collect();
+        names.sort_unstable();
+        names.dedup();
+        Self {
+            names: names.into(),
+            partial: false,
+        }
     }
 
-    /// The tags, in sorted order.
-    pub fn iter(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(String::as_str)
+    /// Stands for the tags of a response that was read from a store.
+    #[cfg(feature = "serde")]
+    pub(crate) fn unknown() -> Self {
+        Self {
+            partial: true,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn is_partial(&self) -> bool {
+        self.partial
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().map(String::as_str)
     }
 
     pub(crate) fn union(a: Option<&Self>, b: Option<&Self>) -> Option<Self> {
-        a.or(b)
-            .map(|_| Self::new(a.into_iter().chain(b).flat_map(Self::iter)))
+        let both = || a.into_iter().chain(b);
+        a.or(b).map(|_| Self {
+            partial: both().any(Self::is_partial),
+            ..Self::new(both().flat_map(Self::iter))
+        })
     }
 }
 
 impl fmt::Debug for Tags {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Tags often name a person.
-        write!(f, "Tags({})", self.0.len())
+        write!(f, "Tags({})", self.names.len())
     }
 }
 

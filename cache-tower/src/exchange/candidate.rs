@@ -152,7 +152,14 @@ impl Candidate {
         let key = claimed.load.key().with_variant(selector);
         let too_large = entry.weight(&key) > claimed.shared.config.max_bytes
             || stored.headers.len() > MAX_FIELDS;
-        if let Some(reason) = obstacle.or(too_large.then_some(Reason::TooLarge)) {
+        // The engine renews an entry's digests, but any other record has to be given the tags.
+        let tags_another_record =
+            key != *claimed.load.key() || (stored.reuse.private && selector.is_some());
+        let untaggable = tags_another_record && stored.tags.as_ref().is_some_and(Tags::is_partial);
+        let obstacle = obstacle
+            .or(too_large.then_some(Reason::TooLarge))
+            .or(untaggable.then_some(Reason::TagsUnknown));
+        if let Some(reason) = obstacle {
             let overruled = reason != Reason::StoreUnavailable;
             return (stored, claimed.refuse(reason, overruled));
         }

@@ -183,6 +183,8 @@ impl Exchange {
         let (policy, audience) = (&config.policy, self.ask.audience);
         let verdict = match self.ask.kind {
             _ if extensions.get::<Redirected>().is_some() => return Err(Reason::Redirected),
+            // No invalidation could find it here.
+            _ if extensions.get().is_some_and(Tags::is_partial) => return Err(Reason::TagsUnknown),
             #[cfg(feature = "tonic")]
             Kind::Grpc(ttl) => crate::rules::grpc::judge(policy, audience, ttl, status, headers)?,
             _ => storable::judge(policy, audience, status, headers, || arrival)?,

@@ -83,11 +83,11 @@ async fn a_later_shape_is_a_counted_miss_and_is_replaced() {
 }
 
 #[tokio::test]
-async fn nothing_of_the_request_is_in_a_record() {
+async fn no_tag_and_nothing_of_the_request_is_in_a_record() {
     let fleet = fleet();
     fill(&fleet).await;
     assert!(fleet.holds("body"));
-    for text in ["people", "ann", "hidden", "api", "midnight"] {
+    for text in ["people", "ann", "hidden", "api", "midnight", "user"] {
         assert!(!fleet.holds(text), "{text}");
     }
 }

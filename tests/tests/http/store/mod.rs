@@ -5,6 +5,7 @@ mod faults;
 mod fleet;
 mod format;
 mod races;
+mod tags;
 mod unheard;
 
 use cache_core::MockClock;
