@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use super::Digest;
@@ -16,6 +17,7 @@ pub struct Record {
     tags: Vec<Digest>,
     expires_in: Duration,
     marked_stale: Option<SystemTime>,
+    pub(crate) guard: Arc<OnceLock<Box<dyn Any + Send + Sync>>>,
 }
 
 impl Record {
@@ -29,6 +31,7 @@ impl Record {
             tags,
             expires_in: Duration::ZERO,
             marked_stale: None,
+            guard: Arc::default(),
         }
     }
 
@@ -73,6 +76,15 @@ impl Record {
             marked_stale,
             ..self
         }
+    }
+
+    /// Keeps `guard` until the cache has put this record's value in memory, or given it up. It
+    /// works for a record that a store returns and for one that it commits, once for each.
+    ///
+    /// That is how a store knows when
+    /// [`key_changed_before_answer`](super::Subscribers::key_changed_before_answer) is safe.
+    pub fn hold_until_placed(&self, guard: impl Any + Send + Sync) {
+        _ = self.guard.set(Box::new(guard));
     }
 }
 

@@ -28,7 +28,7 @@ pub(super) struct Held {
 enum Committed {
     Refused,
     Removed,
-    Written(Watch),
+    Written(Record, Watch),
 }
 
 impl Backend {
@@ -44,7 +44,10 @@ impl Backend {
         match task.await.map_err(io::Error::other)?? {
             Committed::Refused => return Ok(false),
             Committed::Removed => {}
-            Committed::Written(watch) => watch.end_commit(),
+            Committed::Written(record, mut watch) => {
+                watch.end_commit();
+                record.hold_until_placed(watch);
+            }
         }
         Ok(true)
     }
@@ -87,7 +90,7 @@ impl Backend {
         let unchanged = id.value == Some(hex(record.id()));
         held.watch
             .hand_over(unchanged && id.tracked && stamps.tracked);
-        Ok(Committed::Written(held.watch))
+        Ok(Committed::Written(record, held.watch))
     }
 
     /// The stamps for `record`, or `None` if one of its tags may have been selected.

@@ -42,6 +42,7 @@ impl Backend {
         let found = self.check(id, value, &stamps, Duration::ZERO).await?;
         Ok(found.map(|found| {
             watch.hand_over(tracked && found.tracked);
+            found.value.hold_until_placed(watch);
             found.value
         }))
     }
@@ -85,6 +86,7 @@ impl Backend {
                     Some(_) if watch.is_outdated() && rereads < REREADS => rereads += 1,
                     Some(found) => {
                         watch.hand_over(tracked && found.tracked);
+                        found.value.hold_until_placed(watch);
                         return Ok(Acquired::Hit(found.value));
                     }
                     None => rejected = Some(unhex(&id)),

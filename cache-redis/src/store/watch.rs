@@ -8,8 +8,8 @@
 //!
 //! - A record is given to a cache only through [`Watch::hand_over`], which makes up for any push
 //!   since the read that it came from.
-//! - From then on every push for the key is a full report, since the record may be on its way to
-//!   memory at any time.
+//! - From then on every push for the key is a full report, and the record holds the `Watch` until
+//!   it is in memory.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -181,7 +181,7 @@ impl Watch {
     }
 
     /// The cache is about to replace the old value.
-    pub fn end_commit(mut self) {
+    pub fn end_commit(&mut self) {
         self.owes_report = false;
     }
 

@@ -61,6 +61,7 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
             answer.life.mark_stale(answer.now);
         }
         let mut written = Ok(false);
+        let mut _guard = None;
         if let Some(tier) = engine.tier.as_ref().filter(|_| !overlap.invalidated) {
             let tags = self.seat.tags.clone().union(&answer.tags);
             let value = (!answer.memory_only).then_some(&answer.value);
@@ -72,6 +73,7 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
                     Err(error).inspect_err(|error| engine.store_failed(error)),
                 ),
             };
+            _guard = record.as_ref().map(|record| Arc::clone(&record.guard));
             written = encoded.and(self.commit_to_store(record).await);
         }
         let stored = self.commit(answer, matches!(written, Ok(true)));

@@ -4,7 +4,7 @@ use cache_core::Outcome;
 use cache_redis::RedisStore;
 use futures_util::future::join_all;
 
-use super::{Texts, builder, caches, expect, process, read};
+use super::{HOUR, SlowLoad, Texts, builder, caches, expect, process, read};
 use crate::support::{Hold, Proxy, Server, TRANSPORTS, endpoint, until};
 
 /// Runs `fault` on a process that has `k = old` in memory, and invalidates `k` from another.
@@ -218,5 +218,48 @@ async fn failed_invalidations_are_replayed_before_redis_is_read_again() {
         }
         // A queue that overflows clears everything.
         assert_eq!(read(&cache, "bystander", "new").await.value, bystander);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+#[ignore = "needs redis-server"]
+async fn a_push_spares_no_record_that_is_on_its_way_to_memory() {
+    for way in ["get", "store hit", "commit"] {
+        let server = Server::start();
+        let proxy = Proxy::to(&server).await;
+        // No heartbeat, so that only a load can send the `PING` below.
+        let store = super::store(endpoint(&proxy.url()).resp2().heartbeat(HOUR, HOUR)).await;
+        let other = process(endpoint(&server.url())).await;
+        if way != "commit" {
+            caches(&other, "k", "old").await;
+        }
+        // The weigher runs between the store's answer and memory.
+        let (arrive, mut arrived) = tokio::sync::mpsc::unbounded_channel();
+        let gate = std::sync::Arc::new(std::sync::OnceLock::new());
+        let opened = gate.clone();
+        let weigh = move |_: &String, _: &String| {
+            arrive.send(()).unwrap();
+            tokio::task::block_in_place(|| *opened.wait())
+        };
+        let slow = builder(store.clone()).weigher(1 << 20, weigh).build();
+        let reader = slow.clone();
+        let reading = tokio::spawn(async move {
+            match way {
+                "get" => drop(reader.get("k").await),
+                _ => drop(read(&reader, "k", "old").await),
+            }
+        });
+        arrived.recv().await;
+
+        proxy.hold(Hold::Invalidations);
+        other.invalidate("k").await.unwrap();
+        let twin = builder(store).build();
+        let (_loading, ()) = tokio::join!(SlowLoad::begin(&twin, "k"), async {
+            proxy.holds("pong").await;
+            proxy.hold(Hold::Nothing);
+        });
+        gate.set(1).unwrap();
+        reading.await.unwrap();
+        assert!(slow.is_empty(), "{way}");
     }
 }
