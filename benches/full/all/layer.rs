@@ -85,7 +85,14 @@ where
                 site::fetch(&mut service, request).await;
             }
         });
-        (nanos_each(start.elapsed(), count), site::calls() - calls)
+        let nanos = nanos_each(start.elapsed(), count);
+        // http-cache-tower-server stores from a task of its own.
+        runtime.block_on(async {
+            while runtime.metrics().num_alive_tasks() > 0 {
+                tokio::task::yield_now().await;
+            }
+        });
+        (nanos, site::calls() - calls)
     };
     assert_eq!(send(URLS).1, URLS, "{name} confuses URLs");
     Contender::new(name, move || {
