@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 use std::fmt::Debug;
-use std::future::{Ready, ready};
 use std::pin::pin;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -38,9 +37,10 @@ pub fn page(size: usize, cache_control: &'static str) -> Page {
     page
 }
 
-/// Answers any request with a small page that may be cached.
-pub fn handler<B>(_: Request<B>) -> Ready<Result<Page, Infallible>> {
-    ready(Ok(page(SMALL, CACHEABLE)))
+/// Answers any request with a small page that may be cached. Like an axum handler it runs only when
+/// polled, which axum-response-cache relies on.
+pub async fn handler<B>(_: Request<B>) -> Result<Page, Infallible> {
+    Ok(page(SMALL, CACHEABLE))
 }
 
 /// Calls `service`, and checks that a whole small page comes back.
