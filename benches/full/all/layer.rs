@@ -27,13 +27,15 @@ use tower_http_cache::prelude::InMemoryBackend;
 
 const URLS: usize = 100;
 const CAPACITY: u64 = 10_000;
+/// What the request, the response and reading its body cost any layer.
+const NO_LAYER: &str = "no layer, static bytes";
 
 pub fn hits(report: &mut Report) {
     let work = "Layer hit in process, 1 KiB";
     let scores = race(ROUNDS, contenders());
     report.compare(work, "ns per request", &scores);
     report.chart("layer", format!("{work}: ns, lower is better"), &scores);
-    let fastest = lowest(&scores[1..], "");
+    let fastest = lowest(&scores[1..scores.len() - 1], "");
     let figure = format!("times as fast as {}", fastest.name);
     let ratio = fastest.samples.over(&scores[0].samples);
     report.target(work, &figure, &ratio, Target::AtLeast(2.0));
@@ -65,6 +67,7 @@ fn contenders() -> Vec<Contender<'static>> {
         contender("tower-http-cache", tower_http.layer(origin)),
         contender("axum-response-cache", axum_response.layer(boxed)),
         contender::<_, Full<Bytes>, _>("hitbox-tower", hitbox.layer(service_fn(handler))),
+        contender(NO_LAYER, origin),
     ]
 }
 
@@ -97,7 +100,7 @@ where
     assert_eq!(send(URLS).1, URLS, "{name} confuses URLs");
     Contender::new(name, move || {
         let (nanos, calls) = send(scaled(20_000));
-        assert_eq!(calls, 0, "{name} missed");
+        assert!(calls == 0 || name == NO_LAYER, "{name} missed");
         nanos
     })
 }

@@ -15,7 +15,7 @@ use self::host::Host;
 use self::server::Server;
 use self::wrk::{CONNECTIONS, Load, Wrk};
 
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 17;
 
 /// A server, and the one whose handler shows what it passed on.
 struct Route<'a> {
