@@ -4,12 +4,12 @@ use std::any::TypeId;
 use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
-use parking_lot::Mutex;
 use slab::Slab;
 
 use crate::error::StoreError;
 use crate::stats::Stats;
 use crate::store::Backing;
+use crate::sync::Mutex;
 use crate::tags::{Barrier, BarrierLog, Effect, Selector};
 
 /// A cache, whatever its key and value types.

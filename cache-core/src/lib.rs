@@ -33,6 +33,8 @@ mod engine;
 mod error;
 mod flight;
 mod group;
+#[cfg(test)]
+mod interleavings;
 mod key;
 mod life;
 mod memory;
@@ -47,6 +49,8 @@ mod redact;
 mod selection;
 mod stats;
 pub mod store;
+#[cfg_attr(test, path = "interleavings/sync.rs")]
+mod sync;
 mod tags;
 mod watch;
 

@@ -119,5 +119,8 @@ impl Wake for Publisher {
 
 pub(crate) fn keep_publishing() {
     static STARTED: Once = Once::new();
-    STARTED.call_once(|| Arc::new(Publisher(Mutex::new(None))).arm());
+    // In unit tests the engine's locks work only on the threads that shuttle runs.
+    if !cfg!(test) {
+        STARTED.call_once(|| Arc::new(Publisher(Mutex::new(None))).arm());
+    }
 }

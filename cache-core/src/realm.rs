@@ -13,8 +13,9 @@ use tokio::runtime::{self, Handle};
 use crate::clock::{Clock, TimeSource};
 use crate::group::Group;
 use crate::store::Store;
+use crate::sync::global;
 
-static PROCESS: LazyLock<Arc<Realm>> = LazyLock::new(Arc::default);
+global! { static PROCESS: LazyLock<Arc<Realm>> = LazyLock::new(Arc::default); }
 static SANDBOXES: RwLock<Vec<(runtime::Id, Arc<Realm>)>> = RwLock::new(Vec::new());
 /// The length of `SANDBOXES`, and all that a program without them ever reads.
 static SANDBOX_COUNT: AtomicUsize = AtomicUsize::new(0);

@@ -25,7 +25,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
-use parking_lot::Mutex;
 
 pub use self::load::Load;
 pub use self::lookup::{Claim, Held};
@@ -42,6 +41,7 @@ use crate::query::{CacheKey, CacheValue};
 use crate::realm::Realm;
 use crate::stats::{Counter, Counters, Stats};
 use crate::store::Tier;
+use crate::sync::{Mutex, RandomState};
 use crate::tags::BarrierLog;
 use crate::watch::Watchers;
 
@@ -50,7 +50,7 @@ type FlightsLock<K, V> = CachePadded<Mutex<Flights<K, V>>>;
 /// The inside of a [`Cache`](crate::Cache), for crates that drive loads by hand.
 #[allow(missing_debug_implementations, reason = "`Cache` has it")]
 pub struct Engine<K, V> {
-    hasher: foldhash::fast::RandomState,
+    hasher: RandomState,
     pub(crate) time: TimeSource,
     /// A hit with less than this to live takes the slow path, which reads the precise clock.
     margin: Span,
@@ -88,7 +88,7 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
         let stores_group = tier.as_ref().map(|tier| tier.backing.group());
         let groups = Vec::from_iter([&realm.caches].into_iter().chain(stores_group).cloned());
         Arc::new_cyclic(|this: &Weak<Self>| Self {
-            hasher: foldhash::fast::RandomState::default(),
+            hasher: RandomState::default(),
             margin: Span(refresh_ahead.0 + Span::from(time.coarse_lag()).0),
             takeover_after: policy.takeover_after.into(),
             time,

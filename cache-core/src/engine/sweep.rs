@@ -6,19 +6,18 @@
 //! Invariant: an entry is passed to `expire_by` after it is in its table, and a sweep disarms
 //! before it reads any. So every entry is seen by a sweep, or arms the next one.
 
-use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
 use std::task::{Context, Wake, Waker};
 use std::time::Duration;
-
-use parking_lot::Mutex;
 
 use super::Engine;
 use crate::clock::{Sleep, Time};
 use crate::memory::Removed;
 use crate::outcome::Eviction;
 use crate::query::{CacheKey, CacheValue};
+use crate::sync::Mutex;
+use crate::sync::atomic::AtomicI64;
 
 /// The least time between sweeps, and so how long an entry may outlast its life unseen.
 const REST: Duration = Duration::from_millis(250);

@@ -12,13 +12,12 @@ use std::cell::Cell;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
-use std::thread;
 use std::time::Duration;
 
 use crossbeam_utils::{Backoff, CachePadded};
-use parking_lot::{RwLock, RwLockReadGuard};
-use try_lock::{Locked, TryLock};
+
+use crate::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+use crate::sync::{Locked, RwLock, RwLockReadGuard, TryLock, global, sleep, thread_local};
 
 /// The reads without a write that make a loan worth its recall.
 const QUIET: u32 = 32;
@@ -77,7 +76,7 @@ impl<T> LendingLock<T> {
     /// For a hit. It may take out a loan.
     #[inline]
     pub(super) fn read_often(&self) -> Reading<'_, T> {
-        let desk = NUMBER.get() & (self.desks.len() - 1);
+        let desk = NUMBER.with(Cell::get) & (self.desks.len() - 1);
         if self.lent.load(Relaxed) & (1 << desk) != 0 {
             let Desk { loan, tally } = &*self.desks[desk];
             match loan.try_lock() {
@@ -134,7 +133,7 @@ impl<T> LendingLock<T> {
         while lent != 0 {
             match self.desks[lent.trailing_zeros() as usize].loan.try_lock() {
                 Some(mut loan) => (*loan, lent) = (None, lent & (lent - 1)),
-                None if backoff.is_completed() => thread::sleep(NAP),
+                None if backoff.is_completed() => sleep(NAP),
                 None => backoff.snooze(),
             }
         }
@@ -144,8 +143,9 @@ impl<T> LendingLock<T> {
 /// All threads start at one desk, and a thread that finds its desk in use moves on.
 #[cold]
 fn change_desk() {
-    static NEXT: AtomicUsize = AtomicUsize::new(1);
-    NUMBER.set(NEXT.fetch_add(1, Relaxed));
+    global! { static NEXT: AtomicUsize = AtomicUsize::new(1); }
+    let next = NEXT.fetch_add(1, Relaxed);
+    NUMBER.with(|number| number.set(next));
 }
 
 impl<T> Reading<'_, T> {

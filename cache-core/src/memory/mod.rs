@@ -12,7 +12,6 @@ mod ghosts;
 mod lock;
 mod table;
 
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::available_parallelism;
 
@@ -24,6 +23,7 @@ use self::lock::{LendingLock, Reading};
 pub(crate) use self::table::{Table, widen};
 use crate::life::Windows;
 use crate::outcome::Eviction;
+use crate::sync::atomic::AtomicU64;
 
 /// Eviction chooses within one shard, and chooses worse from few entries.
 const LEAST_ENTRIES_PER_SHARD: u64 = 4096;

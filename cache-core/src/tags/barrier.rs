@@ -13,11 +13,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
-
-use parking_lot::Mutex;
 
 use super::Selector;
+use crate::sync::atomic::{AtomicU64, AtomicUsize};
+use crate::sync::{Mutex, global};
 
 const REMEMBERED_BARRIERS: usize = 1024;
 const REMEMBERED_BYTES: usize = 256 * 1024;
@@ -26,7 +25,7 @@ const REMEMBERED_BYTES: usize = 256 * 1024;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Epoch(u64);
 
-static LOWERED: AtomicU64 = AtomicU64::new(0);
+global! { static LOWERED: AtomicU64 = AtomicU64::new(0); }
 
 impl Epoch {
     /// Later than every read.

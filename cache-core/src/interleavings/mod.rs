@@ -1,0 +1,28 @@
+//! The real engine, on threads whose order shuttle chooses at every lock and atomic.
+//!
+//! A thread that waits for ever fails the test. So does anything that [`World`] checks on each
+//! read and at the end. Shuttle takes every atomic for sequentially consistent.
+
+mod invalidation;
+mod loads;
+mod memory;
+mod mixed;
+mod world;
+
+use shuttle::scheduler::{PctScheduler, RandomScheduler};
+use shuttle::{Config, Runner};
+
+use self::world::World;
+
+/// Runs `scenario` in random orders, and in orders with few switches, which random ones seldom are.
+fn explore(scenario: impl Fn() + Clone + Send + Sync + 'static) {
+    let setting = |name, default| std::env::var(name).map_or(default, |n| n.parse().expect(name));
+    let orders = setting("INTERLEAVINGS", 150);
+    let seed = setting("SEED", 1) as u64;
+    let mut config = Config::new();
+    config.stack_size = 1 << 20;
+    config.silence_warnings = true;
+    let random = RandomScheduler::new_from_seed(seed, orders);
+    Runner::new(random, config.clone()).run(scenario.clone());
+    Runner::new(PctScheduler::new_from_seed(seed, 3, orders), config).run(scenario);
+}
