@@ -1,24 +1,14 @@
-//! The layer, and the state that all its services share.
+//! The layer: what a user holds.
 
 use std::fmt;
 use std::sync::Arc;
 
-use cache_core::{Cache, Selection, Stats};
-use parking_lot::Mutex;
+use cache_core::{Selection, Stats};
 use tower::Layer;
 
-use crate::arrears::Arrears;
-use crate::body::Budget;
-use crate::builder::Builder;
-use crate::config::Config;
-use crate::entry::Entry;
-use crate::filing::Overdue;
-use crate::key::Key;
-use crate::passes::Passes;
+use crate::builder::CacheLayerBuilder;
 use crate::service::CacheService;
-use crate::shelf::Shelf;
-use crate::status::Refusals;
-use crate::visited::Visited;
+use crate::shared::Shared;
 
 /// Caches the responses of an HTTP or gRPC service. Clones share one cache.
 ///
@@ -28,21 +18,6 @@ pub struct CacheLayer {
     shared: Arc<Shared>,
 }
 
-/// Aligned, so that the `Arc`'s count, which every request changes, is on a cache line of its own.
-#[repr(align(128))]
-pub(crate) struct Shared {
-    pub config: Config,
-    pub shelf: Shelf,
-    pub passes: Passes,
-    pub visited: Visited,
-    pub refusals: Refusals,
-    pub budget: Budget,
-    pub overdue: Overdue,
-    pub arrears: Arrears,
-    /// Puts writes in an order, where the response to one may be stored.
-    pub writing: Mutex<()>,
-}
-
 impl CacheLayer {
     /// A shared cache that stores only what a response's own headers allow.
     pub fn new() -> Self {
@@ -50,45 +25,30 @@ impl CacheLayer {
     }
 
     /// Starts from the defaults of [`new`](Self::new).
-    pub fn builder() -> Builder {
-        Builder::new()
+    pub fn builder() -> CacheLayerBuilder {
+        CacheLayerBuilder::new()
     }
 
-    pub(crate) fn from_parts(
-        config: Config,
-        cache: Cache<Key, Entry>,
-        max_buffered: usize,
-    ) -> Self {
-        let (shelf, passes, budget) = (Shelf::new(cache), Passes::new(), Budget::new(max_buffered));
+    pub(crate) fn from_shared(shared: Shared) -> Self {
         Self {
-            shared: Arc::new(Shared {
-                config,
-                shelf,
-                passes,
-                visited: Visited::new(),
-                refusals: Refusals::new(),
-                budget,
-                overdue: Overdue::default(),
-                arrears: Arrears::default(),
-                writing: Mutex::new(()),
-            }),
+            shared: Arc::new(shared),
         }
     }
 
     /// Selects the responses at or below a URL path such as `/stations`, or with one of the
     /// [`Tags`](crate::Tags) that handlers attach.
     pub fn tagged(&self, tag: impl AsRef<str>) -> Selection {
-        self.shared.shelf.cache().tagged(tag.as_ref())
+        self.shared.storage.cache().tagged(tag.as_ref())
     }
 
     /// Selects every response.
     pub fn all(&self) -> Selection {
-        self.shared.shelf.cache().all()
+        self.shared.storage.cache().all()
     }
 
     /// Counts of requests by outcome, and of what is stored.
     pub fn stats(&self) -> Stats {
-        self.shared.shelf.cache().stats()
+        self.shared.storage.cache().stats()
     }
 }
 

@@ -15,55 +15,42 @@
 //!
 //! A hit skips everything inside the layer, and the cache cannot see an identity that is held in
 //! a request extension or a client certificate. Add authentication *after* this layer on a
-//! `Router`, so that it runs first, and name the user with [`Builder::partition`].
+//! `Router`, so that it runs first, and name the user with [`CacheLayerBuilder::partition`].
 //!
 //! # Features
 //!
 //! | Feature | Adds |
 //! |---|---|
 //! | `axum` (default) | The whole path under `Router::nest`, so that mounts do not share entries |
-//! | `serde` (default) | `Builder::store` |
-//! | `tonic` | `Builder::grpc_method` |
+//! | `serde` (default) | `CacheLayerBuilder::store` |
+//! | `tonic` | `CacheLayerBuilder::grpc_method` |
 //! | `reqwest` | `CacheLayer::reqwest` |
 
-mod arrears;
-mod ask;
+// A request goes from `service` through `request` to `storage`. Unless that has a fresh hit, one of
+// the modules of `flow` takes it on. It leaves through `response` and `body`. `rules` decides.
 mod body;
+mod bounds;
 mod builder;
-mod config;
-mod entry;
-mod exchange;
-mod filing;
-mod future;
-#[cfg(feature = "tonic")]
-mod grpc;
-mod hopeless;
-mod key;
+mod flow;
 mod layer;
-mod passes;
-mod prepared;
 mod reason;
-mod reply;
+mod request;
 #[cfg(feature = "reqwest")]
 mod reqwest;
+mod response;
 mod rules;
 mod service;
-#[cfg(feature = "serde")]
-mod shape;
-mod shelf;
-mod status;
+mod shared;
+mod storage;
 mod tags;
 mod timer;
-mod visited;
-mod write;
 
 pub use cache_core::{ConfigError, Outcome};
 
 pub use self::body::ResponseBody;
-pub use self::builder::Builder;
-pub use self::future::ResponseFuture;
+pub use self::builder::CacheLayerBuilder;
 pub use self::layer::CacheLayer;
 #[cfg(feature = "reqwest")]
 pub use self::reqwest::ReqwestClient;
-pub use self::service::CacheService;
+pub use self::service::{CacheService, ResponseFuture};
 pub use self::tags::Tags;

@@ -18,7 +18,7 @@ use pin_project_lite::pin_project;
 pub(crate) use self::ahead::ReadAhead;
 pub(crate) use self::recorder::{Budget, Recorder};
 use self::relay::Relay;
-use crate::service::Payload;
+use crate::bounds::Payload;
 
 type Polled<E> = Option<Result<Frame<Bytes>, E>>;
 
@@ -112,9 +112,9 @@ impl<B: Body> Body for ResponseBody<B> {
             SourceProjection::Recording { body, recorder } => {
                 let frame = ready!(Pin::new(&mut **body).poll_frame(cx));
                 if let Some(active) = recorder
-                    && let Some(filing) = active.record(&frame, body.is_end_stream())
+                    && let Some(change) = active.record(&frame, body.is_end_stream())
                 {
-                    active.report(&filing);
+                    active.report(&change);
                     *recorder = None;
                 }
                 Poll::Ready(frame)

@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use http::HeaderMap;
 
 use super::Polled;
-use crate::exchange::Candidate;
-use crate::filing::Filing;
-use crate::layer::Shared;
+use crate::flow::exchange::Candidate;
 use crate::reason::Reason;
+use crate::shared::Shared;
+use crate::storage::change::Change;
 
 /// The bytes that all unfinished copies may still allocate.
 pub(crate) struct Budget(AtomicUsize);
@@ -57,7 +57,7 @@ impl Recorder {
 
     /// Takes what a body has yielded. `is_last` because a server does not poll a body that says it
     /// has ended.
-    pub fn record<E>(&mut self, polled: &Polled<E>, is_last: bool) -> Option<Filing> {
+    pub fn record<E>(&mut self, polled: &Polled<E>, is_last: bool) -> Option<Change> {
         let frame = match polled {
             Some(Ok(frame)) => frame,
             Some(Err(_)) => {
@@ -76,7 +76,7 @@ impl Recorder {
         }
     }
 
-    pub fn finish(&mut self, trailers: Option<&HeaderMap>) -> Option<Filing> {
+    pub fn finish(&mut self, trailers: Option<&HeaderMap>) -> Option<Change> {
         let data = std::mem::take(&mut self.data);
         Some(self.candidate.take()?.store(data.into(), trailers).1)
     }
@@ -99,8 +99,8 @@ impl Recorder {
     }
 
     /// The headers have gone, so the log is the only place for a reason.
-    pub fn report(&self, filing: &Filing) {
-        if let Filing::Done(Err(reason)) = filing {
+    pub fn report(&self, change: &Change) {
+        if let Change::Done(Err(reason)) = change {
             reason.log(&self.shared.config.name);
         }
     }
@@ -129,13 +129,13 @@ impl Recorder {
 impl Drop for Recorder {
     fn drop(&mut self) {
         // An HTTP/1.1 server drops a body as soon as it has sent `Content-Length` bytes of it.
-        let filing = if self.has_all_bytes() {
+        let change = if self.has_all_bytes() {
             self.finish(None)
         } else {
             // The client has gone. Dropping the load lets a waiter take over.
             self.candidate.take().map(|_| Reason::Incomplete.into())
         };
-        filing.inspect(|filing| self.report(filing));
+        change.inspect(|change| self.report(change));
         self.shared.budget.give_back(self.reserved);
     }
 }

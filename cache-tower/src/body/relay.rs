@@ -17,8 +17,8 @@ use tokio::task::JoinHandle;
 use tracing::Instrument;
 
 use super::{Polled, ReadAhead, Recorder};
-use crate::filing::Filing;
-use crate::service::Payload;
+use crate::bounds::Payload;
+use crate::storage::change::Change;
 use crate::timer::before;
 
 /// How far the task may be ahead of the client. The bytes are bounded by the recorder.
@@ -108,22 +108,22 @@ async fn pump<B: Payload>(
             recorder.step_aside().await;
             continue;
         };
-        let mut filing = recorder.record(&polled, body.is_end_stream());
+        let mut change = recorder.record(&polled, body.is_end_stream());
         let mut last_bytes = None;
         if recorder.has_all_bytes() {
             // To the client this is the end. Trailers are taken if they are here, not waited for.
             match Pin::new(&mut *body).poll_frame(&mut Context::from_waker(Waker::noop())) {
                 Poll::Ready(next) => {
-                    filing = recorder.record(&next, true);
+                    change = recorder.record(&next, true);
                     last_bytes = std::mem::replace(&mut polled, next);
                 }
-                Poll::Pending => filing = recorder.finish(None),
+                Poll::Pending => change = recorder.finish(None),
             }
         }
         ended = polled.is_none();
-        if let Some(filing) = filing {
-            let filed = Filing::Done(filing.wait().await);
-            recorder.report(&filed);
+        if let Some(change) = change {
+            let saved = Change::Done(change.wait().await);
+            recorder.report(&saved);
         }
         for frame in last_bytes.into_iter().chain(polled) {
             // The client has gone only if this task is being aborted.

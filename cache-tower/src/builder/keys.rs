@@ -5,11 +5,11 @@ use std::sync::Arc;
 use http::HeaderName;
 use http::request::Parts;
 
-use super::Builder;
-use crate::config::Config;
+use super::CacheLayerBuilder;
+use super::config::Config;
 use crate::rules::url::TRACKING_PARAMS;
 
-impl Builder {
+impl CacheLayerBuilder {
     /// Gives each identity entries of its own, where credentials and `private` do not prevent
     /// storing. For `None` the shared entries and their rules apply.
     ///

@@ -1,5 +1,8 @@
 //! Configuring a layer: its mode, lifetimes and limits. The options for keys are in `keys`.
 
+pub(crate) mod config;
+#[cfg(feature = "tonic")]
+mod grpc;
 mod keys;
 #[cfg(feature = "serde")]
 mod store;
@@ -9,11 +12,12 @@ use std::time::Duration;
 
 use cache_core::{Cache, Clock, ConfigError};
 
-use crate::config::Config;
-use crate::entry::Entry;
-use crate::key::{self, Key};
+use self::config::Config;
 use crate::layer::CacheLayer;
+use crate::request::key::{self, Key};
 use crate::rules::fields;
+use crate::shared::Shared;
+use crate::storage::entry::Entry;
 
 const DEFAULT_MAX_BUFFERED: usize = 32 << 20;
 /// A store needs an end to every life, and headers may give none.
@@ -21,8 +25,8 @@ const DEFAULT_RETENTION_IN_STORE: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Builds a [`CacheLayer`].
 #[must_use]
-pub struct Builder {
-    pub(crate) config: Config,
+pub struct CacheLayerBuilder {
+    config: Config,
     cache: cache_core::CacheBuilder<Key, Entry>,
     max_buffered: Option<usize>,
     max_retention: Option<Duration>,
@@ -32,7 +36,7 @@ pub struct Builder {
     error: Option<ConfigError>,
 }
 
-impl Builder {
+impl CacheLayerBuilder {
     pub(crate) fn new() -> Self {
         Self {
             config: Config::default(),
@@ -213,15 +217,11 @@ impl Builder {
             })
             .tags(Key::tags)
             .try_build()?;
-        Ok(CacheLayer::from_parts(config, cache, max_buffered))
+        let shared = Shared::new(config, cache, max_buffered);
+        Ok(CacheLayer::from_shared(shared))
     }
 
-    pub(crate) fn require(
-        mut self,
-        holds: bool,
-        option: &'static str,
-        problem: impl Into<String>,
-    ) -> Self {
+    fn require(mut self, holds: bool, option: &'static str, problem: impl Into<String>) -> Self {
         if !holds && self.error.is_none() {
             self.error = Some(ConfigError::new(option, problem));
         }
@@ -229,9 +229,9 @@ impl Builder {
     }
 }
 
-impl fmt::Debug for Builder {
+impl fmt::Debug for CacheLayerBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder")
+        f.debug_struct("CacheLayerBuilder")
             .field("name", &self.config.name)
             .finish_non_exhaustive()
     }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use cache_core::Store;
 
-use super::Builder;
+use super::CacheLayerBuilder;
 
-impl Builder {
+impl CacheLayerBuilder {
     /// Keeps responses in `store` too, to share them between processes or keep them between runs.
     ///
     /// It needs a [`name`](Self::name) and a tokio runtime.

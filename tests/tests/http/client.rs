@@ -1,13 +1,13 @@
 //! The layer around an HTTP client: hyper-util's directly, and reqwest's through the adapter.
 
 use axum::response::Response;
-use cache_tower::{Builder, Outcome};
+use cache_tower::{CacheLayerBuilder, Outcome};
 use tower::{Layer, ServiceExt};
 
 use crate::rig::*;
 
 /// An origin with no cache of its own. Its layer is for the client.
-async fn origin(configure: impl FnOnce(Builder) -> Builder) -> Rig {
+async fn origin(configure: impl FnOnce(CacheLayerBuilder) -> CacheLayerBuilder) -> Rig {
     Rig::mounted(configure, |app, _| app).await
 }
 
@@ -62,7 +62,7 @@ async fn outcomes_tell_fresh_revalidated_and_downloaded_apart() {
         ("last-modified", ("if-modified-since", date)),
     ] {
         for with in [false, true] {
-            let rig = origin(Builder::private).await;
+            let rig = origin(CacheLayerBuilder::private).await;
             let said = format!("{CACHEABLE}\n{validator}: {}", condition.1);
             let got = ask(&rig, with, "GET /a", UNCONDITIONAL, ok(&said, "one")).await;
             assert_eq!(got, (Outcome::Miss, "one".into()));
@@ -118,7 +118,7 @@ async fn a_failed_call_is_the_clients_own_error_unless_a_stale_response_covers_i
     let modes: [(Mode, bool); 3] = [
         (|cache| cache, false),
         (|cache| cache.stale_if_error(secs(9)), true),
-        (Builder::rfc9111, true),
+        (CacheLayerBuilder::rfc9111, true),
     ];
     for (mode, covered) in modes {
         let rig = origin(mode).await;
@@ -142,7 +142,7 @@ async fn a_failed_call_is_the_clients_own_error_unless_a_stale_response_covers_i
 
 #[tokio::test]
 async fn what_reqwest_reached_by_a_redirect_is_not_stored_under_the_first_url() {
-    let rig = origin(Builder::private).await;
+    let rig = origin(CacheLayerBuilder::private).await;
     let client = reqwest(&rig.layer);
     let redirect = async {
         rig.call().await.reply(response(302, "location: /v7", ""));
@@ -160,7 +160,7 @@ async fn what_reqwest_reached_by_a_redirect_is_not_stored_under_the_first_url() 
 
 #[tokio::test]
 async fn a_write_whose_redirect_reqwest_follows_drops_both_urls() {
-    let rig = origin(Builder::private).await;
+    let rig = origin(CacheLayerBuilder::private).await;
     for text in ["GET /form", "GET /list"] {
         ask(&rig, true, text, UNCONDITIONAL, ok(CACHEABLE, "old")).await;
     }

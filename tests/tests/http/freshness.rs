@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use cache_core::MockClock;
-use cache_tower::Builder;
+use cache_tower::CacheLayerBuilder;
 
 use crate::rig::*;
 
@@ -22,7 +22,7 @@ async fn assert_lives(configure: Mode, status: u16, said: &str, seconds: u64) {
     rig.assert_miss(&asked).await;
 }
 
-fn with_ttls(cache: Builder) -> Builder {
+fn with_ttls(cache: CacheLayerBuilder) -> CacheLayerBuilder {
     cache.default_ttl(secs(300)).negative_ttl(secs(30))
 }
 
@@ -93,7 +93,7 @@ async fn rfc9111_drops_the_extra_caution() {
         ),
     ] {
         assert_lives(|cache| cache, 200, said, cautious).await;
-        assert_lives(Builder::rfc9111, 200, said, standard).await;
+        assert_lives(CacheLayerBuilder::rfc9111, 200, said, standard).await;
     }
 }
 
@@ -129,7 +129,7 @@ async fn a_request_may_ask_for_more_or_less_freshness() {
     assert_eq!(rig.hit(&asking("max-stale=10")).await.body, "text");
     rig.assert_miss(&asking("max-stale=9")).await;
 
-    let deaf = Rig::new(Builder::ignore_request_directives).await;
+    let deaf = Rig::new(CacheLayerBuilder::ignore_request_directives).await;
     deaf.miss("GET /a", ok(TAGGED, "text")).await;
     deaf.hit(&asking("no-cache, no-store")).await;
 }

@@ -1,6 +1,6 @@
 //! Past a limit traffic flows uncached, and memory stays flat.
 
-use cache_tower::{Builder, CacheLayer};
+use cache_tower::{CacheLayer, CacheLayerBuilder};
 use http_body_util::BodyExt;
 
 use crate::rig::*;
@@ -136,7 +136,7 @@ async fn an_entry_that_304s_keep_adding_fields_to_is_dropped() {
 #[test]
 fn a_wrong_configuration_names_the_option() {
     let new = CacheLayer::builder;
-    let mistakes: [(&str, Builder); 9] = [
+    let mistakes: [(&str, CacheLayerBuilder); 9] = [
         ("name", new().name("two words")),
         ("max_bytes", new().max_bytes(0)),
         ("max_variants", new().max_variants(0)),

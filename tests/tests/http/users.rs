@@ -2,7 +2,7 @@
 
 use axum::extract::Request;
 use axum::middleware::map_request;
-use cache_tower::Builder;
+use cache_tower::CacheLayerBuilder;
 
 use crate::rig::*;
 
@@ -20,7 +20,7 @@ async fn with_default_ttl() -> Rig {
     Rig::new(|cache| cache.default_ttl(secs(60)).credential_headers(["X-Tenant"])).await
 }
 
-fn by_user(cache: Builder) -> Builder {
+fn by_user(cache: CacheLayerBuilder) -> CacheLayerBuilder {
     cache.partition(|request| Some(request.headers.get("x-user")?.to_str().ok()?.to_owned()))
 }
 
@@ -174,7 +174,12 @@ async fn each_partition_has_its_own_entries() {
 
 #[tokio::test]
 async fn no_store_is_obeyed_everywhere() {
-    let modes: [Mode; 4] = [|cache| cache, by_user, Builder::private, Builder::rfc9111];
+    let modes: [Mode; 4] = [
+        |cache| cache,
+        by_user,
+        CacheLayerBuilder::private,
+        CacheLayerBuilder::rfc9111,
+    ];
     for mode in modes {
         let rig = Rig::new(|cache| mode(cache).default_ttl(secs(60))).await;
         let said = "cache-control: max-age=60\ncache-control: No-Store\netag: \"a\"";

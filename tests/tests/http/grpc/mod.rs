@@ -4,7 +4,7 @@ mod setup;
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use cache_tower::{Builder, Outcome};
+use cache_tower::{CacheLayerBuilder, Outcome};
 use tonic::Code;
 
 use self::setup::{LATE, UNLISTED, on_both_sides};
@@ -115,7 +115,7 @@ async fn not_found_alone_is_stored_under_the_negative_ttl() {
 
 #[tokio::test]
 async fn calls_with_credentials_need_a_partition() {
-    let by_user = |cache: Builder| {
+    let by_user = |cache: CacheLayerBuilder| {
         cache.partition(|call| Some(call.headers.get("x-user")?.to_str().ok()?.into()))
     };
     on_both_sides(by_user, async |grpc| {

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use axum::Router;
 use axum::routing::post;
 use cache_core::MockClock;
-use cache_tower::{Builder, CacheLayer, CacheService, Tags};
+use cache_tower::{CacheLayer, CacheLayerBuilder, CacheService, Tags};
 use tokio::sync::{Semaphore, watch};
 use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Channel, Server};
@@ -84,7 +84,10 @@ impl Handler {
 }
 
 /// Runs `test` twice: with the cache in the server, and with it in the client.
-pub async fn on_both_sides(configure: fn(Builder) -> Builder, test: impl AsyncFn(Setup)) {
+pub async fn on_both_sides(
+    configure: fn(CacheLayerBuilder) -> CacheLayerBuilder,
+    test: impl AsyncFn(Setup),
+) {
     for in_server in [true, false] {
         let clock = MockClock::new();
         let methods = CacheLayer::builder()

@@ -13,14 +13,14 @@ use axum::extract::{Request, State};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use cache_core::MockClock;
-use cache_tower::{Builder, CacheLayer};
+use cache_tower::{CacheLayer, CacheLayerBuilder};
 use hyper::body::Incoming;
 use tokio::sync::{Mutex, mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
 
 pub use self::wire::*;
 
-pub type Mode = fn(Builder) -> Builder;
+pub type Mode = fn(CacheLayerBuilder) -> CacheLayerBuilder;
 
 /// A request that has reached the handler.
 pub struct Call {
@@ -71,13 +71,13 @@ impl Rig {
         Self::new(|builder| builder).await
     }
 
-    pub async fn new(configure: impl FnOnce(Builder) -> Builder) -> Self {
+    pub async fn new(configure: impl FnOnce(CacheLayerBuilder) -> CacheLayerBuilder) -> Self {
         Self::mounted(configure, |handler, layer| handler.layer(layer)).await
     }
 
     /// `mount` puts the layer around the handler.
     pub async fn mounted(
-        configure: impl FnOnce(Builder) -> Builder,
+        configure: impl FnOnce(CacheLayerBuilder) -> CacheLayerBuilder,
         mount: impl FnOnce(Router, CacheLayer) -> Router,
     ) -> Self {
         let clock = MockClock::new();

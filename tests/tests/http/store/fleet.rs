@@ -94,7 +94,7 @@ async fn an_entry_that_the_origin_overrules_leaves_every_process() {
 async fn a_private_response_reaches_the_store_only_by_opting_in() {
     for opted_in in [false, true] {
         let fleet = Fleet::default();
-        let configure = |cache: Builder| {
+        let configure = |cache: CacheLayerBuilder| {
             let cache = cache
                 .partition(|request| Some(request.headers.get("cookie")?.to_str().ok()?.into()));
             if opted_in {
@@ -141,13 +141,18 @@ async fn layers_of_another_version_name_or_mode_share_nothing() {
         |cache| cache,
     ];
     let fleet = Fleet::default();
-    let (rig, _) = fleet.start_with(Builder::private).await;
+    let (rig, _) = fleet.start_with(CacheLayerBuilder::private).await;
     let ann = format!("{GET}\ncookie: ann");
     rig.miss(&ann, ok(CACHEABLE, "ann's")).await;
     for other in others {
         fleet.start_with(other).await.0.assert_miss(GET).await;
     }
-    fleet.start_with(Builder::private).await.0.hit(GET).await;
+    fleet
+        .start_with(CacheLayerBuilder::private)
+        .await
+        .0
+        .hit(GET)
+        .await;
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ mod tags;
 mod unheard;
 
 use cache_core::MockClock;
-use cache_tower::{Builder, Outcome};
+use cache_tower::{CacheLayerBuilder, Outcome};
 use tests::MemoryStore;
 
 use crate::rig::*;
@@ -35,7 +35,10 @@ impl Fleet {
     }
 
     /// Also gives the process's own handle on the store.
-    async fn start_with(&self, configure: impl FnOnce(Builder) -> Builder) -> (Rig, MemoryStore) {
+    async fn start_with(
+        &self,
+        configure: impl FnOnce(CacheLayerBuilder) -> CacheLayerBuilder,
+    ) -> (Rig, MemoryStore) {
         let (clock, store) = (self.clock.clone(), self.store.another_process());
         let mut rig = Rig::new(|cache| {
             let cache = cache.name("cache-tower").clock(clock.clone());

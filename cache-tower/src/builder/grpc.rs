@@ -1,0 +1,58 @@
+//! The options for gRPC.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use http::request::Parts;
+
+use super::CacheLayerBuilder;
+use crate::rules::fields;
+
+#[derive(Clone)]
+pub(crate) struct Methods {
+    ttls: HashMap<String, Duration>,
+    pub max_request: usize,
+}
+
+impl Default for Methods {
+    fn default() -> Self {
+        Self {
+            ttls: HashMap::new(),
+            max_request: 64 << 10,
+        }
+    }
+}
+
+impl Methods {
+    pub fn ttl(&self, head: &Parts) -> Option<Duration> {
+        // gRPC-Web has its status inside the body. Put this layer inside the one that translates.
+        let is_web = fields::has_media_type(&head.headers, "application/grpc-web");
+        self.ttls.get(head.uri.path()).copied().filter(|_| !is_web)
+    }
+}
+
+impl CacheLayerBuilder {
+    /// Caches the unary method at `path`, such as `/stations.Stations/Get`, for `ttl`.
+    ///
+    /// List only methods that change nothing, and never one that streams its requests: the cache
+    /// would wait for the end of the stream.
+    pub fn grpc_method(mut self, path: impl Into<String>, ttl: Duration) -> Self {
+        let path = path.into();
+        let is_name = |name: &str| fields::is_token(name.as_bytes());
+        let names = path.strip_prefix('/').and_then(|rest| rest.split_once('/'));
+        let valid = names.is_some_and(|(service, method)| is_name(service) && is_name(method));
+        let first = self.config.grpc.ttls.insert(path.clone(), ttl).is_none();
+        self.require(
+            valid,
+            "grpc_method",
+            format!("has {path:?}, which is not `/package.Service/Method`"),
+        )
+        .require(first, "grpc_method", format!("has {path:?} twice"))
+    }
+
+    /// Calls with a larger request pass uncached. The default is 64 KiB.
+    pub fn max_grpc_request(mut self, bytes: usize) -> Self {
+        self.config.grpc.max_request = bytes;
+        self
+    }
+}

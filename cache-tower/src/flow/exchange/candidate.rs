@@ -1,0 +1,200 @@
+//! A response on its way into the cache. Every response that is stored comes through here.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use cache_core::__engine::{self, Terms};
+use http::HeaderMap;
+use http::header::TRAILER;
+
+use super::give_up::Claimed;
+use super::lease;
+use super::placement::Placement;
+use crate::reason::Reason;
+use crate::request::Kind;
+use crate::rules::storable::Verdict;
+use crate::rules::{fields, update};
+use crate::shared::Shared;
+use crate::storage::change::Change;
+use crate::storage::entry::{Entry, Listed, Stored, Variant};
+use crate::tags::{self, Tags};
+use crate::timer;
+
+/// Each 304 can add fields to an entry, and a `HeaderMap` panics when it is full.
+const MAX_FIELDS: usize = 1024;
+
+/// A response whose headers allow it to be stored.
+pub(crate) struct Candidate {
+    claimed: Claimed,
+    kind: Kind,
+    stored: Stored,
+    verdict: Verdict,
+    variant: Option<Variant>,
+    arrived: Duration,
+}
+
+impl Candidate {
+    pub(super) fn new(
+        claimed: Claimed,
+        kind: Kind,
+        stored: Stored,
+        verdict: Verdict,
+        variant: Option<Variant>,
+    ) -> Self {
+        if !verdict.is_reusable() {
+            // Each waiter would have to revalidate it in turn.
+            claimed.stop_coalescing(Reason::Expired);
+        }
+        let arrived = claimed.shared.storage.clock().now();
+        Self {
+            claimed,
+            kind,
+            stored,
+            verdict,
+            variant,
+            arrived,
+        }
+    }
+
+    pub fn shared(&self) -> &Arc<Shared> {
+        &self.claimed.shared
+    }
+
+    pub fn max_body(&self) -> usize {
+        self.shared().config.max_body
+    }
+
+    /// Whether the headers promised this many bytes, and nothing after them.
+    pub fn ends_after(&self, length: usize) -> bool {
+        let headers = &self.stored.headers;
+        self.kind.is_read()
+            && fields::content_length(headers) == Some(length as u64)
+            && !headers.contains_key(TRAILER)
+    }
+
+    pub fn release_after(&self, delay: Duration) {
+        self.claimed.load.release_after(delay);
+    }
+
+    /// Gives up the key's lease, and keeps the right to be stored.
+    pub async fn step_aside(mut self) -> Result<Self, Reason> {
+        let (tags, shared) = (self.terms().tags, &self.claimed.shared);
+        let mut timer = timer::after(shared.storage.clock(), shared.config.store_timeout);
+        let moved = lease::step_aside(shared, self.claimed.load, tags);
+        let moved = timer::before(&mut timer, moved).await;
+        self.claimed.load = moved.ok_or(Reason::StoreUnavailable)??;
+        Ok(self)
+    }
+
+    /// Why it cannot be stored, whatever its body.
+    pub fn obstacle(&self) -> Option<Reason> {
+        if self.age() >= self.verdict.life() {
+            return Some(Reason::Expired);
+        }
+        (!self.claimed.load.can_keep()).then_some(Reason::StoreUnavailable)
+    }
+
+    pub fn refuse(self, reason: Reason) -> Change {
+        // Without the lease, the entry is for another load to replace.
+        self.claimed
+            .refuse(reason, reason != Reason::StoreUnavailable)
+    }
+
+    /// The body has failed. Waiters get a stale response if they may, or else retry in waves.
+    pub fn fail(self) {
+        self.claimed.load.fail(true);
+    }
+
+    /// Stores the response with the body that has just ended. It is returned either way.
+    pub fn store(mut self, data: Bytes, trailers: Option<&HeaderMap>) -> (Arc<Stored>, Change) {
+        let complete = self.check_end(data.len(), trailers);
+        self.stored.set_body(data, trailers.map(update::copy));
+        if self.kind.gets_an_etag(&self.shared().config.policy) {
+            self.stored.ensure_etag();
+        }
+        match complete {
+            Ok(()) => self.commit(false),
+            Err(reason) => (Arc::new(self.stored), self.claimed.refuse(reason, false)),
+        }
+    }
+
+    /// Stores a response whose body is the previous entry's.
+    pub(super) fn renew(self) -> Change {
+        self.commit(true).1
+    }
+
+    fn check_end(&mut self, length: usize, trailers: Option<&HeaderMap>) -> Result<(), Reason> {
+        let headers = &self.stored.headers;
+        if fields::content_length(headers).is_some_and(|declared| declared != length as u64) {
+            return Err(Reason::Incomplete);
+        }
+        let policy = &self.claimed.shared.config.policy;
+        if let Some(trailers) = trailers {
+            crate::rules::storable::check_trailers(policy, &mut self.verdict, trailers)?;
+        }
+        #[cfg(feature = "tonic")]
+        if let Kind::Grpc(_) = self.kind {
+            crate::rules::grpc::conclude(policy, &mut self.verdict, headers, trailers)?;
+        }
+        Ok(())
+    }
+
+    fn commit(mut self, renewed: bool) -> (Arc<Stored>, Change) {
+        let (terms, obstacle) = (self.terms(), self.obstacle());
+        self.stored.reuse = self.verdict.reuse;
+        if !renewed && obstacle.is_none() {
+            self.stored.detach_body();
+        }
+        let (stored, claimed) = (Arc::new(self.stored), self.claimed);
+        let entry = Entry::Response(Arc::clone(&stored));
+        let selector = self.variant.map(|variant| variant.selector);
+        let key = claimed.load.key().with_variant(selector);
+        let too_large = entry.weight(&key) > claimed.shared.config.max_bytes
+            || stored.headers.len() > MAX_FIELDS;
+        // The engine renews an entry's digests, but any other record has to be given the tags.
+        let tags_another_record =
+            key != *claimed.load.key() || (stored.reuse.private && selector.is_some());
+        let untaggable = tags_another_record && stored.tags.as_ref().is_some_and(Tags::is_partial);
+        let obstacle = obstacle
+            .or(too_large.then_some(Reason::TooLarge))
+            .or(untaggable.then_some(Reason::TagsUnknown));
+        if let Some(reason) = obstacle {
+            let overruled = reason != Reason::StoreUnavailable;
+            return (stored, claimed.refuse(reason, overruled));
+        }
+        let life = self.verdict.life().saturating_sub(terms.age);
+        let placement = Placement {
+            key,
+            entry,
+            terms,
+            renewed,
+            reusable: self.verdict.is_reusable(),
+            personal: self.verdict.reuse.private,
+            listing: (self.variant).map(|variant| (self.verdict.vary, Listed { variant, life })),
+        };
+        (stored, placement.file(claimed))
+    }
+
+    /// A slow body does not lengthen the lifetime that the headers gave.
+    fn age(&self) -> Duration {
+        let now = self.shared().storage.clock().now();
+        now.saturating_sub(self.arrived)
+            .saturating_add(self.verdict.age)
+    }
+
+    fn terms(&self) -> Terms {
+        let (verdict, host) = (&self.verdict, self.claimed.load.key().host());
+        let groups = verdict.groups.iter().map(|group| tags::group(host, group));
+        let attached = self.stored.tags.iter().flat_map(Tags::iter);
+        Terms {
+            ttl: verdict.lifetime,
+            age: self.age(),
+            stale_while_revalidate: verdict.reuse.stale_while_revalidate,
+            stale_if_error: verdict.reuse.stale_if_error,
+            keep: verdict.keep,
+            memory_only: verdict.marked_private && !self.shared().config.store_private,
+            tags: __engine::Tags::new(attached.map(str::to_owned).chain(groups)),
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Calling the inner service, and standing in for it when it fails.
+
+use std::time::Duration;
+
+use cache_core::Outcome;
+use http::header::{ETAG, IF_RANGE, LAST_MODIFIED, RANGE};
+use http::{Request, Response, StatusCode};
+use http_body::Body;
+use tokio::runtime::Handle;
+use tower::ServiceExt;
+use tracing::Instrument;
+
+use super::{Exchange, Settled};
+use crate::body::ResponseBody;
+use crate::bounds::{Origin, Payload};
+use crate::request::Intent;
+use crate::response;
+use crate::response::status::{Forward, Status};
+use crate::rules::request::Wants;
+use crate::rules::{conditional, fields, storable, update};
+use crate::storage::{Hit, Load};
+
+impl Exchange {
+    pub(super) async fn forward<S: Origin<B, R>, B, R: Payload>(
+        &self,
+        inner: S,
+        mut request: Request<B>,
+        mut load: Load,
+        why: Forward,
+    ) -> Result<Settled<R>, S::Error> {
+        if !load.can_keep() {
+            // There will be nothing for the waiters to find.
+            load.release();
+        }
+        let policy = &self.shared.config.policy;
+        let previous = load.previous();
+        let previous = previous
+            .as_ref()
+            .and_then(|held| Hit::of(held, self.intent.audience));
+        let validated = previous.filter(|hit| hit.stored.validators() != (None, None));
+        if let Some(hit) = validated.filter(|_| self.intent.kind.is_read()) {
+            let (etag, last_modified) = hit.stored.validators();
+            conditional::ask_if_modified(request.headers_mut(), etag, last_modified);
+        } else if self.intent.wants.conditional && !policy.rfc9111 {
+            conditional::remove_our_tags(request.headers_mut());
+        }
+
+        let sent = self.shared.storage.clock().now();
+        let mut status = Status::new(Outcome::Miss, Some(why));
+        let response = match inner.oneshot(request).await {
+            Ok(response) => response,
+            Err(error) => {
+                load.fail(true);
+                // A cache that is cut off from its origin may serve what it has (section 4.2.4).
+                let window = if policy.rfc9111 {
+                    Duration::MAX
+                } else {
+                    Duration::ZERO
+                };
+                return self.stand_in(window, status).ok_or(error);
+            }
+        };
+        status.forward_status = Some(response.status());
+        let arrival = self.shared.storage.arrival(sent);
+
+        if self.is_error(&response) && previous.is_some() {
+            let stand_in = self.stand_in(Duration::ZERO, status);
+            if stand_in.is_some() || self.background {
+                load.fail(true);
+                let passed = || Settled::new(response.map(ResponseBody::passing), status);
+                return Ok(stand_in.unwrap_or_else(passed));
+            }
+        }
+        if let Some(hit) = validated.filter(|_| response.status() == StatusCode::NOT_MODIFIED) {
+            return Ok(self.renew(hit, response.into_parts().0, load, arrival, status));
+        }
+        let previous = previous.map(|hit| hit.stored);
+        let mut settled = self.accept(previous, response, load, arrival, status);
+        if validated.is_some() && self.intent.wants.conditional {
+            self.apply_conditions(&mut settled.response);
+        }
+        Ok(settled)
+    }
+
+    /// The origin saw our validators in place of the client's, which may match its answer.
+    fn apply_conditions<R: Payload>(&self, response: &mut Response<ResponseBody<R>>) {
+        let headers = response.headers();
+        let (etag, modified) = (headers.get(ETAG), fields::date(headers, LAST_MODIFIED));
+        if response.status() != StatusCode::OK
+            || !conditional::is_not_modified(&self.headers, etag, modified)
+        {
+            return;
+        }
+        *response.status_mut() = StatusCode::NOT_MODIFIED;
+        update::strip_for_not_modified(response.headers_mut());
+        let body = std::mem::take(response.body_mut());
+        if let Some(runtime) = Handle::try_current().ok().filter(|_| body.is_recording()) {
+            runtime.spawn(body.record_unread().in_current_span());
+        }
+    }
+
+    /// Sends the request on in a task of its own, as a plain request for the whole response.
+    pub(super) fn refresh<S, B, R>(
+        &self,
+        runtime: &Handle,
+        inner: S,
+        mut request: Request<B>,
+        load: Load,
+    ) where
+        S: Origin<B, R>,
+        B: Payload,
+        R: Payload,
+    {
+        let headers = request.headers_mut();
+        conditional::remove_conditions(headers);
+        headers.remove(RANGE);
+        headers.remove(IF_RANGE);
+        let exchange = Self {
+            shared: self.shared.clone(),
+            intent: Intent {
+                wants: Wants::default(),
+                ..self.intent
+            },
+            key: self.key.clone(),
+            headers: headers.clone(),
+            background: true,
+        };
+        let refresh = async move {
+            let load = (exchange.consult_to_refresh(load, request.headers_mut())).await?;
+            let settled = exchange.forward(inner, request, load, Forward::Stale);
+            let Settled {
+                response, change, ..
+            } = settled.await.ok()?;
+            if let Some(change) = change
+                && let Err(reason) = change.wait().await
+            {
+                reason.log(&exchange.shared.config.name);
+            }
+            response.into_body().record_unread().await;
+            Some(())
+        };
+        runtime.spawn(refresh.in_current_span());
+    }
+
+    fn is_error<R>(&self, response: &Response<R>) -> bool {
+        #[cfg(feature = "tonic")]
+        if !self.intent.kind.is_read() && crate::rules::grpc::is_error(response.headers()) {
+            return true;
+        }
+        storable::is_error(response.status())
+    }
+
+    /// Looks again, because the entry may have been invalidated while the origin was failing.
+    fn stand_in<R: Body>(&self, window: Duration, mut status: Status) -> Option<Settled<R>> {
+        let found = self.find();
+        let hit = found.hit(self.intent.audience)?;
+        hit.covers_error(&self.intent.wants.directives, window)
+            .then(|| {
+                let response =
+                    response::from_store(hit.stored, hit.standing.age, &self.intent, &self.headers);
+                status.outcome = Outcome::StaleOnError;
+                Settled::new(response, status.freshness(hit.freshness()))
+            })
+    }
+}

@@ -1,0 +1,45 @@
+//! Giving a response up, and letting go of those who waited for it.
+
+use std::sync::Arc;
+
+use crate::reason::Reason;
+use crate::shared::Shared;
+use crate::storage::Load;
+use crate::storage::change::Change;
+use crate::storage::uncacheable_keys::Fingerprint;
+
+/// A load whose response has arrived.
+pub(super) struct Claimed {
+    pub shared: Arc<Shared>,
+    pub load: Load,
+    pub fingerprint: Fingerprint,
+}
+
+impl Claimed {
+    /// Gives the response up, and with it the old entry if that is `overruled`.
+    pub fn refuse(self, reason: Reason, overruled: bool) -> Change {
+        let storage = &self.shared.storage;
+        let discarded = overruled && storage.discard(self.load.key());
+        if reason.is_lasting() {
+            self.stop_coalescing(reason);
+        }
+        if !(discarded && storage.has_store()) {
+            return reason.into();
+        }
+        let (cache, key) = (storage.cache().clone(), self.load.key().clone());
+        Change::spawn(&self.shared, async move {
+            // The engine counts and logs a failure.
+            cache.invalidate(&key).await.ok();
+            Err(reason)
+        })
+    }
+
+    pub fn stop_coalescing(&self, reason: Reason) {
+        self.shared.uncacheable.remember(
+            self.fingerprint,
+            reason,
+            self.shared.storage.clock().now(),
+        );
+        self.load.release();
+    }
+}

@@ -1,0 +1,219 @@
+//! Unsafe requests, and what they invalidate (RFC 9111 section 4.4, RFC 9875 section 3).
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::header::{CONTENT_LOCATION, HOST, LOCATION};
+use http::request::Parts;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri};
+use tower::ServiceExt;
+
+use crate::body::ResponseBody;
+use crate::bounds::Answer;
+use crate::bounds::{Origin, Payload};
+use crate::flow::exchange::{Exchange, Redirected};
+use crate::reason::Reason;
+use crate::request::key;
+use crate::request::key::Primary;
+use crate::request::{Intent, Kind};
+use crate::response::status::Status;
+use crate::rules::storable;
+use crate::rules::structured::{self, CACHE_GROUP_INVALIDATION};
+use crate::rules::url::{self, Target};
+use crate::shared::Shared;
+use crate::storage::Load;
+use crate::storage::backlog;
+use crate::storage::change::Change;
+use crate::tags;
+
+/// The URL of an unsafe request. Its response is held back until what it changed has been dropped,
+/// so a client always reads its own write.
+pub(crate) struct Write {
+    uri: Uri,
+    host: Option<HeaderValue>,
+}
+
+impl Write {
+    pub fn new(head: &Parts) -> Self {
+        Self {
+            uri: key::whole_uri(head).clone(),
+            host: head.headers.get(HOST).cloned(),
+        }
+    }
+
+    /// Ends a write that has no store to wait for and no response to keep.
+    pub fn conclude<R>(&self, shared: &Shared, response: &Response<R>) -> Status {
+        let changed = self.changed(shared, response);
+        if !changed.is_empty() {
+            invalidate_here(shared, changed, None);
+        }
+        Status::bypass(Reason::Method)
+    }
+
+    /// Sends on a write that has either.
+    pub async fn run<S: Origin<B, R>, B, R: Payload>(
+        self,
+        shared: Arc<Shared>,
+        post: Option<Box<Post>>,
+        inner: S,
+        request: Request<B>,
+    ) -> Answer<R, S::Error> {
+        let response = inner.oneshot(request).await?;
+        let changed = self.changed(&shared, &response);
+        let post = post.filter(|_| {
+            is_own_representation(self.target(), response.status(), response.headers())
+        });
+        let status = Status::bypass(Reason::Method);
+        if shared.storage.has_store() {
+            invalidate_everywhere(&shared, changed).await;
+        } else if let Some((post, load)) = invalidate_here(&shared, changed, post) {
+            let status = Status {
+                stored: None,
+                ..status
+            };
+            let arrival = shared.storage.arrival(post.sent);
+            let settled = post.exchange.accept(None, response, load, arrival, status);
+            return Ok(settled.deliver(&shared).await);
+        }
+        Ok(status.stamp(&shared, response.map(ResponseBody::passing)))
+    }
+
+    fn target(&self) -> Target<'_> {
+        key::target(&self.uri, self.host.as_ref())
+    }
+
+    /// The tags of everything that the write has changed, and that may be cached.
+    fn changed<R>(&self, shared: &Shared, response: &Response<R>) -> Vec<String> {
+        // A client that follows a redirect hides the write's own status and `Location`.
+        let followed = response.extensions().get::<Redirected>();
+        let (status, response) = (response.status(), response.headers());
+        let succeeded = status.is_success() || status.is_redirection() || followed.is_some();
+        let may_be_cached =
+            |path: &str| shared.storage.has_store() || shared.seen_paths.may_contain(path);
+        let names_more = followed.is_some() || response.keys().any(names_what_changed);
+        if !succeeded || !(names_more || may_be_cached(self.uri.path())) {
+            return Vec::new();
+        }
+
+        let target = self.target();
+        let host = url::host(target.scheme, target.authority);
+        let tag = |path: &str, query: Option<&str>| {
+            let query = || shared.config.query.canonical(query);
+            may_be_cached(path).then(|| tags::url(&host, path, query().as_deref()))
+        };
+        let mut changed = Vec::from_iter(tag(target.path, target.query));
+        let located = [
+            locate(target, response, LOCATION),
+            locate(target, response, CONTENT_LOCATION),
+            followed.and_then(|Redirected(url)| target.resolve(url)),
+        ];
+        for (path, query) in located.into_iter().flatten() {
+            changed.extend(tag(&path, query.as_deref()));
+        }
+        match structured::groups(response, CACHE_GROUP_INVALIDATION) {
+            Some(groups) => changed.extend(groups.iter().map(|group| tags::group(&host, group))),
+            // Some groups have changed, and there is no telling which.
+            None => changed.push(tags::groups(&host)),
+        }
+        changed.dedup();
+        changed
+    }
+}
+
+fn names_what_changed(name: &HeaderName) -> bool {
+    matches!(*name, LOCATION | CONTENT_LOCATION) || name == CACHE_GROUP_INVALIDATION
+}
+
+/// A POST whose response may be stored. Its own invalidation would void an ordinary load, so two
+/// loads that store nothing watch for everybody else's.
+pub(crate) struct Post {
+    exchange: Exchange,
+    sent: Duration,
+    /// Notices other writes to the URL, up to this one's.
+    of_url: Load,
+    /// Notices everything else, throughout.
+    of_path: Load,
+}
+
+impl Post {
+    pub fn begin(shared: &Arc<Shared>, head: &Parts) -> Option<Box<Self>> {
+        // Through a store, this write's invalidation cannot be told from another process's.
+        if !shared.config.policy.rfc9111
+            || head.method != Method::POST
+            || shared.storage.has_store()
+        {
+            return None;
+        }
+        let mut key = Primary::empty();
+        let intent = Intent::admit(&shared.config, head, Kind::Post, &mut key).ok()?;
+        let exchange = Exchange::new(Arc::clone(shared), intent, &key, &head.headers);
+        let of_url = exchange.begin();
+        Some(Box::new(Self {
+            of_path: shared.storage.engine().begin(of_url.key().sibling()),
+            of_url,
+            sent: shared.storage.clock().now(),
+            exchange,
+        }))
+    }
+}
+
+/// Also gives the load for the response to `post`, unless another write has overtaken it.
+fn invalidate_here(
+    shared: &Shared,
+    tags: Vec<String>,
+    post: Option<Box<Post>>,
+) -> Option<(Box<Post>, Load)> {
+    let _in_turn = shared.config.policy.rfc9111.then(|| shared.writing.lock());
+    let post = post.filter(|post| !post.of_url.is_invalidated());
+    for tag in tags {
+        shared.storage.cache().tagged(tag).invalidate_local();
+    }
+    let post = post?;
+    let load = post.of_path.fork(post.of_url.key().clone());
+    Some((post, load))
+}
+
+async fn invalidate_everywhere(shared: &Arc<Shared>, tags: Vec<String>) {
+    // All are begun before any is awaited, so that a client that leaves now cancels none.
+    let changes = Vec::from_iter(tags.into_iter().map(|tag| {
+        let selection = shared.storage.cache().tagged(&tag);
+        if shared.overdue.is_full() {
+            backlog::owe(shared, tag);
+            return (selection, Reason::StoreUnavailable.into());
+        }
+        let (invalidation, debtor) = (selection.invalidate(), Arc::clone(shared));
+        let change = Change::spawn(shared, async move {
+            invalidation.await.map_err(|_| {
+                backlog::owe(&debtor, tag);
+                Reason::StoreUnavailable
+            })
+        });
+        (selection, change)
+    }));
+    for (selection, change) in changes {
+        if change.wait().await.is_err() {
+            // The store is no longer read, but until now memory could be refilled from it.
+            selection.invalidate_local();
+            let cache = &shared.config.name;
+            tracing::warn!(cache, "a write has not reached the store");
+        }
+    }
+}
+
+fn locate(
+    target: Target<'_>,
+    response: &HeaderMap,
+    name: HeaderName,
+) -> Option<(String, Option<String>)> {
+    target.resolve(response.get(name)?.to_str().ok()?)
+}
+
+/// Whether the response to a POST is what a GET would now return (RFC 9110 section 9.3.3).
+fn is_own_representation(target: Target<'_>, status: StatusCode, response: &HeaderMap) -> bool {
+    let is_target = |(path, query): (String, Option<String>)| {
+        path == target.path && query.as_deref() == target.query
+    };
+    status == StatusCode::OK
+        && locate(target, response, CONTENT_LOCATION).is_some_and(is_target)
+        && storable::states_lifetime(response)
+}

@@ -1,0 +1,121 @@
+//! The response future. Hits and requests that only pass through are not boxed.
+
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use http::{Request, Response};
+use http_body::Body;
+use pin_project_lite::pin_project;
+use tower::util::Oneshot;
+use tower::{Service, ServiceExt};
+
+use crate::body::ResponseBody;
+use crate::bounds::Answer;
+use crate::flow::uncacheable::UncacheableRead;
+use crate::flow::write::Write;
+use crate::reason::Reason;
+use crate::response::status::Status;
+use crate::shared::Shared;
+
+/// A request whose response will not be stored, and what is left to do when that comes.
+pub(crate) enum Passage {
+    Bypass(Reason),
+    UncacheableRead(UncacheableRead),
+    Write(Write),
+}
+
+pin_project! {
+    /// The future of a [`CacheService`](crate::CacheService) around `S`, for a request body `B`
+    /// and an inner response body `R`.
+    pub struct ResponseFuture<S: Service<Request<B>>, B, R: Body> {
+        #[pin]
+        state: State<S, B, R>,
+    }
+}
+
+pin_project! {
+    #[project = StateProjection]
+    enum State<S: Service<Request<B>>, B, R: Body> {
+        Ready { response: Option<Response<ResponseBody<R>>> },
+        Passing { #[pin] call: Oneshot<S, Request<B>>, shared: Arc<Shared>, passage: Passage },
+        Boxed { future: Pin<Box<dyn Future<Output = Answer<R, S::Error>> + Send>> },
+    }
+}
+
+impl<S: Service<Request<B>>, B, R: Body> ResponseFuture<S, B, R> {
+    #[inline]
+    pub(crate) fn ready(response: Response<ResponseBody<R>>) -> Self {
+        Self {
+            state: State::Ready {
+                response: Some(response),
+            },
+        }
+    }
+
+    #[inline]
+    pub(crate) fn passing(
+        inner: S,
+        request: Request<B>,
+        shared: Arc<Shared>,
+        passage: Passage,
+    ) -> Self {
+        let call = inner.oneshot(request);
+        Self {
+            state: State::Passing {
+                call,
+                shared,
+                passage,
+            },
+        }
+    }
+
+    pub(crate) fn boxed(
+        future: impl Future<Output = Answer<R, S::Error>> + Send + 'static,
+    ) -> Self {
+        Self {
+            state: State::Boxed {
+                future: Box::pin(future),
+            },
+        }
+    }
+}
+
+impl<S, B, R> Future for ResponseFuture<S, B, R>
+where
+    S: Service<Request<B>, Response = Response<R>>,
+    R: Body,
+{
+    type Output = Answer<R, S::Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        match self.project().state.project() {
+            StateProjection::Ready { response } => {
+                Poll::Ready(Ok(response.take().expect("polled after completion")))
+            }
+            StateProjection::Passing {
+                call,
+                shared,
+                passage,
+            } => {
+                let response = ready!(call.poll(cx))?;
+                let status = match passage {
+                    Passage::Bypass(reason) => Status::bypass(*reason),
+                    Passage::UncacheableRead(read) => {
+                        read.conclude(shared, response.status(), response.headers())
+                    }
+                    Passage::Write(write) => write.conclude(shared, &response),
+                };
+                Poll::Ready(Ok(status.stamp(shared, response.map(ResponseBody::passing))))
+            }
+            StateProjection::Boxed { future } => future.as_mut().poll(cx),
+        }
+    }
+}
+
+impl<S: Service<Request<B>>, B, R: Body> fmt::Debug for ResponseFuture<S, B, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
+    }
+}

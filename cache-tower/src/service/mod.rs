@@ -1,0 +1,185 @@
+//! The service: sorts each request into a hit, a read, a write, or none of the cache's business.
+
+mod future;
+
+use std::fmt;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use cache_core::Outcome;
+use http::request::Parts;
+use http::{Method, Request, Response};
+use http_body::Body;
+use tower::Service;
+
+use self::future::Passage;
+pub use self::future::ResponseFuture;
+use crate::body::ResponseBody;
+use crate::bounds::{Origin, Payload};
+use crate::flow::exchange::Exchange;
+use crate::flow::uncacheable::UncacheableRead;
+use crate::flow::write::{Post, Write};
+use crate::reason::Reason;
+use crate::request::key::Primary;
+use crate::request::{Intent, Kind};
+use crate::response;
+use crate::response::status::Status;
+use crate::rules::{conditional, fields};
+use crate::shared::Shared;
+
+/// A service behind a [`CacheLayer`](crate::CacheLayer).
+///
+/// It is always ready, so a hit never waits for the inner service. A request that has to go on
+/// readies a clone of that service, and waits there.
+#[derive(Clone)]
+pub struct CacheService<S> {
+    inner: S,
+    shared: Arc<Shared>,
+}
+
+impl<S> CacheService<S> {
+    pub(crate) fn new(inner: S, shared: Arc<Shared>) -> Self {
+        Self { inner, shared }
+    }
+
+    /// The inner service.
+    pub fn get_ref(&self) -> &S {
+        &self.inner
+    }
+
+    #[inline]
+    fn read<B: Payload, R: Payload>(&self, mut head: Parts, body: B) -> ResponseFuture<S, B, R>
+    where
+        S: Origin<B, R>,
+    {
+        let shared = &*self.shared;
+        let kind = if head.method == Method::HEAD {
+            Kind::Head
+        } else {
+            Kind::Get
+        };
+        let mut key = Primary::empty();
+        // A body is not part of the key, and might change the answer.
+        let admitted = if body.is_end_stream() || body.size_hint().exact() == Some(0) {
+            Intent::admit(&shared.config, &head, kind, &mut key)
+        } else {
+            Err(Reason::RequestBody)
+        };
+        let intent = match admitted {
+            Ok(intent) => intent,
+            Err(reason) => return self.bypass(head, body, reason),
+        };
+
+        let found = shared
+            .storage
+            .find(&shared.config.policy, key.as_bytes(), &head.headers);
+        if let Some(hit) = found.hit(intent.audience)
+            && hit.is_fresh()
+            && hit.satisfies(&intent.wants.directives)
+        {
+            if !intent.wants.range {
+                return ResponseFuture::ready(response::fresh_hit(shared, hit, &intent, &mut head));
+            }
+            let response =
+                response::from_store(hit.stored, hit.standing.age, &intent, &head.headers);
+            let status = Status::new(Outcome::Hit, None).freshness(hit.freshness());
+            return ResponseFuture::ready(status.stamp(shared, response));
+        }
+        if let Some(read) = UncacheableRead::recognise(shared, &intent, key.as_bytes(), &found) {
+            return self.pass(head, body, Passage::UncacheableRead(read));
+        }
+        let exchange = Exchange::new(Arc::clone(&self.shared), intent, &key, &head.headers);
+        ResponseFuture::boxed(exchange.run(self.inner.clone(), Request::from_parts(head, body)))
+    }
+
+    fn bypass<B, R: Body>(
+        &self,
+        mut head: Parts,
+        body: B,
+        reason: Reason,
+    ) -> ResponseFuture<S, B, R>
+    where
+        S: Origin<B, R>,
+    {
+        if !self.shared.config.policy.rfc9111 {
+            conditional::remove_our_tags(&mut head.headers);
+        }
+        self.pass(head, body, Passage::Bypass(reason))
+    }
+
+    #[inline]
+    fn write<B: Payload, R: Payload>(&self, head: Parts, body: B) -> ResponseFuture<S, B, R>
+    where
+        S: Origin<B, R>,
+    {
+        let (write, post) = (Write::new(&head), Post::begin(&self.shared, &head));
+        if post.is_none() && !self.shared.storage.has_store() {
+            return self.pass(head, body, Passage::Write(write));
+        }
+        let (shared, request) = (Arc::clone(&self.shared), Request::from_parts(head, body));
+        ResponseFuture::boxed(write.run(shared, post, self.inner.clone(), request))
+    }
+
+    #[inline]
+    fn pass<B, R: Body>(&self, head: Parts, body: B, passage: Passage) -> ResponseFuture<S, B, R>
+    where
+        S: Origin<B, R>,
+    {
+        let (inner, shared) = (self.inner.clone(), Arc::clone(&self.shared));
+        ResponseFuture::passing(inner, Request::from_parts(head, body), shared, passage)
+    }
+}
+
+impl<S, B, R> Service<Request<B>> for CacheService<S>
+where
+    S: Service<Request<B>, Response = Response<R>> + Clone + Send + 'static,
+    S::Future: Send,
+    B: Body + Send + 'static,
+    B::Error: Send,
+    R: Body + Send + 'static,
+    R::Error: Send,
+{
+    type Response = Response<ResponseBody<R>>;
+    type Error = S::Error;
+    type Future = ResponseFuture<S, B, R>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let (head, body) = request.into_parts();
+        match head.method {
+            Method::GET | Method::HEAD => self.read(head, body),
+            // Every gRPC call is a POST, so the method does not say that it writes.
+            Method::POST if fields::has_media_type(&head.headers, "application/grpc") => {
+                #[cfg(feature = "tonic")]
+                if let Some(ttl) = self.shared.config.grpc.ttl(&head) {
+                    return match crate::flow::grpc::admit::<B>(&self.shared, &head, ttl) {
+                        Ok(call) => ResponseFuture::boxed(call.run(self.inner.clone(), head, body)),
+                        Err(reason) => self.bypass(head, body, reason),
+                    };
+                }
+                self.bypass(head, body, Reason::Method)
+            }
+            _ if head.method.is_safe() || head.method == Method::CONNECT => {
+                self.bypass(head, body, Reason::Method)
+            }
+            _ => self.write(head, body),
+        }
+    }
+}
+
+impl<S> fmt::Debug for CacheService<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = &self.shared.config.name;
+        f.debug_struct("CacheService")
+            .field("name", name)
+            .finish_non_exhaustive()
+    }
+}
+
+#[cfg(feature = "tonic")]
+impl<S: tonic::server::NamedService> tonic::server::NamedService for CacheService<S> {
+    const NAME: &'static str = S::NAME;
+}

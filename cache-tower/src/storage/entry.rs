@@ -1,0 +1,175 @@
+//! What is stored: plain data, with everything that a hit needs already parsed.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use cache_core::__engine::Terms;
+use http::header::{CONTENT_LENGTH, DATE, ETAG, LAST_MODIFIED};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+
+use crate::request::key::Key;
+use crate::response::hit_headers::HitHeaders;
+use crate::rules::storable::Reuse;
+use crate::rules::vary::Selector;
+use crate::rules::{conditional, fields, update};
+use crate::tags::Tags;
+
+/// Roughly what an entry and its place in the indexes take, apart from its contents.
+const ENTRY_OVERHEAD: usize = 512;
+const FIELD_OVERHEAD: usize = 128;
+
+#[derive(Clone)]
+pub(crate) enum Entry {
+    Response(Arc<Stored>),
+    /// Stands under the primary key of a response that varies.
+    Variants(Arc<Variants>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Stored {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+    pub trailers: Option<HeaderMap>,
+    pub reuse: Reuse,
+    pub tags: Option<Tags>,
+    /// What `If-Modified-Since` is compared with.
+    pub modified: Option<SystemTime>,
+    /// The `ETag` was made here, and means nothing to the origin.
+    pub own_etag: bool,
+    pub hit_headers: HitHeaders,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Variants {
+    pub names: Vec<HeaderName>,
+    pub listed: Vec<Listed>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Listed {
+    pub variant: Variant,
+    /// What was left of its life when the list was stored.
+    pub life: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Variant {
+    pub selector: Selector,
+    /// Also selects it: see [`crate::rules::vary::offered_language`].
+    pub language: Option<Selector>,
+}
+
+impl Variants {
+    /// The list as an entry, kept until the last of its variants ends. It is never fresh, so that
+    /// `mark_stale` does not shorten its life.
+    pub fn into_entry(self, terms: Terms) -> (Entry, Terms) {
+        let keep = self.listed.iter().map(|listed| listed.life).max();
+        let keep = keep.unwrap_or_default();
+        (Entry::Variants(Arc::new(self)), Terms { keep, ..terms })
+    }
+}
+
+impl Entry {
+    pub fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Response(a), Self::Response(b)) => Arc::ptr_eq(a, b),
+            (Self::Variants(a), Self::Variants(b)) => Arc::ptr_eq(a, b),
+            _ => false,
+        }
+    }
+
+    pub fn weight(&self, key: &Key) -> usize {
+        let contents = match self {
+            Self::Response(stored) => {
+                let fields = stored
+                    .headers
+                    .iter()
+                    .chain(stored.trailers.iter().flatten());
+                let fields = fields.map(|(name, value)| name.as_str().len() + value.len());
+                let tags = stored.tags.iter().flat_map(Tags::iter).map(str::len);
+                // A hit leaves a second map of the same values, and of two more.
+                let hit_headers = (stored.headers.len() + 3) * FIELD_OVERHEAD;
+                stored.body.len()
+                    + hit_headers
+                    + fields
+                        .chain(tags)
+                        .map(|n| n + FIELD_OVERHEAD)
+                        .sum::<usize>()
+            }
+            Self::Variants(variants) => {
+                let names = variants
+                    .names
+                    .iter()
+                    .map(|name| name.as_str().len() + FIELD_OVERHEAD);
+                names.sum::<usize>() + size_of_val(&*variants.listed)
+            }
+        };
+        // The URL is held again in two tags.
+        ENTRY_OVERHEAD + 3 * key.primary.len() + contents
+    }
+}
+
+impl Stored {
+    /// A response whose body is yet to come.
+    pub fn new(status: StatusCode, headers: HeaderMap, tags: Option<Tags>) -> Self {
+        Self {
+            status,
+            modified: modified(&headers),
+            headers,
+            body: Bytes::new(),
+            trailers: None,
+            reuse: Reuse::default(),
+            tags,
+            own_etag: false,
+            hit_headers: HitHeaders::default(),
+        }
+    }
+
+    pub fn set_body(&mut self, body: Bytes, trailers: Option<HeaderMap>) {
+        // A HEAD is told the length. With trailers HTTP/1.1 has to send chunks instead.
+        if trailers.is_none() && !body.is_empty() {
+            self.headers.insert(CONTENT_LENGTH, body.len().into());
+        }
+        (self.body, self.trailers) = (body, trailers);
+    }
+
+    /// Gives the body an allocation of its own size. A slice would pin, unweighed, all of its parent.
+    pub fn detach_body(&mut self) {
+        let body = Vec::from(std::mem::take(&mut self.body));
+        self.body = body.into_boxed_slice().into();
+    }
+
+    pub fn ensure_etag(&mut self) {
+        if self.status == StatusCode::OK && !self.headers.contains_key(ETAG) {
+            self.headers
+                .insert(ETAG, conditional::generate_etag(&self.body));
+            self.own_etag = true;
+        }
+    }
+
+    /// Takes on the headers of a 304.
+    pub fn freshen(&mut self, response: &HeaderMap, arrived: SystemTime) {
+        if self.own_etag && response.contains_key(ETAG) {
+            self.headers.remove(ETAG);
+            self.own_etag = false;
+        }
+        update::freshen(&mut self.headers, response, arrived);
+        self.modified = modified(&self.headers);
+    }
+
+    /// The `ETag` and `Last-Modified` that the origin sent.
+    pub fn validators(&self) -> (Option<&HeaderValue>, Option<&HeaderValue>) {
+        let etag = self.headers.get(ETAG).filter(|_| !self.own_etag);
+        let last_modified = self.headers.get(LAST_MODIFIED);
+        (
+            etag,
+            last_modified.filter(|date| fields::parse_date(date).is_some()),
+        )
+    }
+}
+
+fn modified(headers: &HeaderMap) -> Option<SystemTime> {
+    fields::date(headers, LAST_MODIFIED).or_else(|| fields::date(headers, DATE))
+}

@@ -1,0 +1,167 @@
+//! Keys and entries as a store keeps them.
+//!
+//! Other releases read what this one writes. So a shape never changes: a new one gets a new
+//! variant of [`Encoded`], and a release that does not know it has a miss.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_bytes::{ByteArray, ByteBuf, Bytes};
+
+use crate::request::key::Key;
+use crate::rules::storable::Reuse;
+use crate::storage::entry::{Entry, Listed, Stored, Variant, Variants};
+use crate::tags::Tags;
+
+/// `B` is bytes: borrowed for writing, owned for reading.
+#[derive(Serialize, Deserialize)]
+enum Encoded<B> {
+    #[serde(rename = "response/1")]
+    Response {
+        status: u16,
+        headers: Vec<Field<B>>,
+        body: B,
+        trailers: Option<Vec<Field<B>>>,
+        /// The tags themselves are in the record, as digests.
+        tagged: bool,
+        own_etag: bool,
+        stale_while_revalidate: Duration,
+        stale_if_error: Duration,
+        must_revalidate: bool,
+        public: bool,
+        private: bool,
+    },
+    #[serde(rename = "variants/1")]
+    Variants {
+        names: Vec<String>,
+        /// The selector, the language's selector, and the life left.
+        listed: Vec<(ByteArray<32>, Option<ByteArray<32>>, Duration)>,
+    },
+}
+
+/// A name, a value, and whether the value is sensitive.
+type Field<B> = (B, B, bool);
+
+/// The engine keeps only a digest of this.
+impl Serialize for Key {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (Bytes::new(&self.primary), self.variant.map(ByteArray::new)).serialize(serializer)
+    }
+}
+
+impl Serialize for Entry {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Encoded::of(self).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Entry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let entry = Encoded::deserialize(deserializer)?.into_entry();
+        entry.ok_or_else(|| de::Error::custom("not valid HTTP"))
+    }
+}
+
+impl<'a> Encoded<&'a Bytes> {
+    fn of(entry: &'a Entry) -> Self {
+        match entry {
+            Entry::Response(stored) => Self::Response {
+                status: stored.status.as_u16(),
+                headers: fields(&stored.headers),
+                body: Bytes::new(&stored.body),
+                trailers: stored.trailers.as_ref().map(fields),
+                tagged: stored.tags.is_some(),
+                own_etag: stored.own_etag,
+                stale_while_revalidate: stored.reuse.stale_while_revalidate,
+                stale_if_error: stored.reuse.stale_if_error,
+                must_revalidate: stored.reuse.must_revalidate,
+                public: stored.reuse.public,
+                private: stored.reuse.private,
+            },
+            Entry::Variants(variants) => {
+                let listed = variants.listed.iter().map(|Listed { variant, life }| {
+                    let language = variant.language.map(ByteArray::new);
+                    (ByteArray::new(variant.selector), language, *life)
+                });
+                Self::Variants {
+                    names: variants.names.iter().map(ToString::to_string).collect(),
+                    listed: listed.collect(),
+                }
+            }
+        }
+    }
+}
+
+impl Encoded<ByteBuf> {
+    fn into_entry(self) -> Option<Entry> {
+        Some(match self {
+            Self::Response {
+                status,
+                headers,
+                body,
+                trailers,
+                tagged,
+                own_etag,
+                stale_while_revalidate,
+                stale_if_error,
+                must_revalidate,
+                public,
+                private,
+            } => {
+                let status = StatusCode::from_u16(status).ok()?;
+                Entry::Response(Arc::new(Stored {
+                    // Spare capacity would not be weighed.
+                    body: body.into_vec().into_boxed_slice().into(),
+                    trailers: match trailers {
+                        Some(trailers) => Some(header_map(trailers)?),
+                        None => None,
+                    },
+                    reuse: Reuse {
+                        stale_while_revalidate,
+                        stale_if_error,
+                        must_revalidate,
+                        public,
+                        private,
+                    },
+                    own_etag,
+                    ..Stored::new(status, header_map(headers)?, tagged.then(Tags::unknown))
+                }))
+            }
+            Self::Variants { names, listed } => {
+                let names = names.iter().map(|name| name.parse().ok());
+                let listed = listed.into_iter().map(|(selector, language, life)| Listed {
+                    variant: Variant {
+                        selector: selector.into_array(),
+                        language: language.map(ByteArray::into_array),
+                    },
+                    life,
+                });
+                Entry::Variants(Arc::new(Variants {
+                    names: names.collect::<Option<_>>()?,
+                    listed: listed.collect(),
+                }))
+            }
+        })
+    }
+}
+
+fn fields(headers: &HeaderMap) -> Vec<Field<&Bytes>> {
+    let fields = headers.iter().map(|(name, value)| {
+        let name = Bytes::new(name.as_ref());
+        (name, Bytes::new(value.as_bytes()), value.is_sensitive())
+    });
+    fields.collect()
+}
+
+fn header_map(fields: Vec<Field<ByteBuf>>) -> Option<HeaderMap> {
+    let mut headers = HeaderMap::try_with_capacity(fields.len()).ok()?;
+    for (name, value, sensitive) in fields {
+        let mut value = HeaderValue::from_bytes(&value).ok()?;
+        value.set_sensitive(sensitive);
+        let name = HeaderName::from_bytes(&name).ok()?;
+        headers.try_append(name, value).ok()?;
+    }
+    Some(headers)
+}
