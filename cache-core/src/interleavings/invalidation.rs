@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use shuttle::future::block_on;
+use shuttle::rand::{Rng, thread_rng};
 
 use super::world::{Actor, TTL, WINDOW, Write, actor, reader};
 use super::{World, explore};
@@ -89,6 +90,9 @@ fn a_selection_wins_against_a_cache_that_loads_from_another() {
             block_on(world.read_from(0, origin)).unwrap();
         };
         read(&world);
+        if thread_rng().r#gen() {
+            world.cache.invalidate_local(&world.key(0));
+        }
         let writer = actor(|world| world.write(0, Write::EveryCache));
         world.race([actor(read.clone()), actor(read.clone()), writer]);
         read(&world);
