@@ -128,9 +128,14 @@ async fn a_process_keeps_in_memory_what_it_has_just_written() {
     for transport in TRANSPORTS {
         let cache = process(transport(endpoint(&server.url()))).await;
         for round in 0..30 {
-            match round % 3 {
+            match round % 4 {
                 0 => cache.invalidate("k").await.unwrap(),
                 1 => cache.tagged("k").invalidate().await.unwrap(),
+                2 => {
+                    // Marking a tag that has no key must not cost the next load its entry.
+                    cache.tagged("k").invalidate().await.unwrap();
+                    cache.tagged("k").mark_stale().await.unwrap();
+                }
                 _ => cache.all().erase().await.unwrap(),
             }
             assert_eq!(cache.get("k").await, None);
