@@ -9,7 +9,6 @@ mod invalidation;
 mod keys;
 mod liveness;
 mod memory;
-mod model;
 mod negative;
 mod one_load;
 mod races;

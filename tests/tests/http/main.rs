@@ -9,7 +9,6 @@ mod freshness;
 mod grpc;
 mod keys;
 mod limits;
-mod model;
 mod parts;
 mod rig;
 mod stale;

@@ -1,12 +1,14 @@
-//! Seeded random operations, checked against a plain map.
+//! A `Cache`, checked against a plain map.
 
 use std::collections::HashMap;
 
 use cache_core::Outcome::{Hit, Miss, StaleOnError, StoreHit};
-use tests::{MemoryStore, Rig, secs};
+use tests::{Rig, secs};
 
-const TTL: u64 = 20;
-const WINDOW: u64 = 10;
+use crate::fleet::{Fleet, Kind, TICK};
+
+const TTL: u64 = 20 * TICK;
+const WINDOW: u64 = 10 * TICK;
 
 struct Known {
     value: u32,
@@ -15,13 +17,12 @@ struct Known {
 }
 
 /// With `exact`, the cache must also keep all that the model does.
-async fn check(seed: u64, rigs: &[Rig], exact: bool) {
+async fn check(seed: u64, rigs: &[Rig], fleet: Option<&Fleet>, exact: bool) {
     let mut random = fastrand::Rng::with_seed(seed);
     let (mut model, mut now) = (HashMap::<String, Known>::new(), 0);
     for step in 0..1_500 {
-        for rig in rigs {
-            // A store that polls catches up at any use.
-            rig.cache.get("absent").await;
+        if let Some(fleet) = fleet {
+            fleet.catch_up().await;
         }
         let rig = &rigs[random.usize(..rigs.len())];
         let (group, value) = (random.u8(..3), random.u32(..50));
@@ -35,7 +36,7 @@ async fn check(seed: u64, rigs: &[Rig], exact: bool) {
         model.retain(|_, known| now < known.fresh_until + WINDOW);
         match random.u8(..20) {
             0..3 => {
-                let seconds = random.u64(2..8);
+                let seconds = random.u64(2..8) * TICK;
                 now += seconds;
                 rig.clock.advance(secs(seconds));
             }
@@ -114,17 +115,16 @@ async fn memory_agrees_with_the_model() {
                     .capacity(capacity)
             })
         };
-        check(seed, &[rig(12)], true).await;
-        check(seed, &[rig(5)], false).await;
+        check(seed, &[rig(12)], None, true).await;
+        check(seed, &[rig(5)], None, false).await;
     }
 }
 
-#[tokio::test]
-async fn two_processes_on_a_store_agree_with_the_model() {
-    for seed in 0..4 {
-        let (clock, store) = (cache_core::MockClock::new(), MemoryStore::default());
-        let rigs = [store.another_process(), store].map(|store| {
-            Rig::on(&clock, |b| {
+async fn two_processes_agree(kind: Kind, seeds: std::ops::Range<u64>) {
+    for seed in seeds {
+        let fleet = Fleet::start(kind);
+        let rigs = fleet.stores.clone().map(|store| {
+            Rig::on(&fleet.clock, |b| {
                 b.name("n")
                     .ttl(secs(TTL))
                     .stale_if_error(secs(WINDOW))
@@ -132,27 +132,27 @@ async fn two_processes_on_a_store_agree_with_the_model() {
                     .store(store)
             })
         });
-        check(seed, &rigs, true).await;
+        check(seed, &rigs, Some(&fleet), true).await;
     }
 }
 
 #[tokio::test]
+async fn two_processes_on_a_store_agree_with_the_model() {
+    two_processes_agree(Kind::Mock, 0..4).await;
+}
+
+#[tokio::test]
 async fn two_processes_on_a_sqlite_file_agree_with_the_model() {
-    for seed in 0..2 {
-        let (clock, folder) = (cache_core::MockClock::new(), tempfile::tempdir().unwrap());
-        let rigs = [(); 2].map(|()| {
-            let store = cache_sqlite::SqliteStore::builder(folder.path().join("cache.db"))
-                .clock(clock.clone())
-                .poll_interval(secs(3600))
-                .busy_timeout(secs(60));
-            Rig::on(&clock, |b| {
-                b.name("n")
-                    .ttl(secs(TTL))
-                    .stale_if_error(secs(WINDOW))
-                    .capacity(5)
-                    .store(store.lazy())
-            })
-        });
-        check(seed, &rigs, true).await;
-    }
+    two_processes_agree(Kind::Sqlite, 4..6).await;
+}
+
+#[tokio::test]
+async fn two_processes_on_an_encrypted_file_agree_with_the_model() {
+    two_processes_agree(Kind::EncryptedSqlite, 6..8).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn two_processes_on_redis_agree_with_the_model() {
+    two_processes_agree(Kind::Redis, 8..10).await;
 }
