@@ -3,8 +3,7 @@ use std::fmt;
 use std::sync::Arc;
 
 /// A builder was given options that cannot work.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("invalid cache configuration: `{option}` {problem}")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ConfigError {
     option: &'static str,
     problem: String,
@@ -22,6 +21,15 @@ impl ConfigError {
         self.option
     }
 }
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { option, problem } = self;
+        write!(f, "invalid cache configuration: `{option}` {problem}")
+    }
+}
+
+impl Error for ConfigError {}
 
 /// A [`Store`](crate::Store) failed. What was asked has still been done in this process's memory.
 #[derive(Clone, Debug)]
