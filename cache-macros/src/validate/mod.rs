@@ -26,6 +26,7 @@ pub(crate) fn check(options: &Options, function: &Function, key: &Key) -> syn::R
     check.policy();
     check.policy_is_constant();
     check.key_options();
+    check.tags_are_a_list();
     check.receiver();
     check.output();
     check.handle();

@@ -1,7 +1,10 @@
 //! Options that are missing, or that contradict each other.
 
+use syn::Expr;
+
 use super::Check;
 use crate::names;
+use crate::parse::bare_expr;
 
 impl Check<'_> {
     pub(super) fn policy(&mut self) {
@@ -62,6 +65,20 @@ impl Check<'_> {
                 &skip.name,
                 "`key` already leaves out every argument that it does not name; remove `skip`",
             );
+        }
+    }
+
+    /// The compiler would only say that a string is not an iterator.
+    pub(super) fn tags_are_a_list(&mut self) {
+        let Some(tags) = &self.options.tags else {
+            return;
+        };
+        let is_one = match bare_expr(&tags.value) {
+            Expr::Macro(call) => call.mac.path.is_ident("format"),
+            other => matches!(other, Expr::Lit(_)),
+        };
+        if is_one {
+            self.refuse(&tags.value, "`tags` takes a list; write `tags = […]`");
         }
     }
 

@@ -21,4 +21,12 @@ async fn flag_with_value() {}
 #[cached(ttl = 60, skip = db)]
 async fn skip_without_list(_db: u8) {}
 
+#[cached(ttl = 60, tags = "users")]
+async fn one_tag() {}
+
+#[cached(ttl = 60, tags = format!("user/{id}"))]
+async fn one_formatted_tag(id: u8) -> u8 {
+    id
+}
+
 fn main() {}
