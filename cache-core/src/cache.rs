@@ -27,9 +27,9 @@ use crate::tags::Selector;
 /// # use cache_core::Cache;
 /// # async fn fetch_name(id: u64) -> std::io::Result<String> { Ok(format!("user {id}")) }
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// let names: Cache<u64, String> = Cache::builder()
+/// let names = Cache::<u64, String>::builder()
 ///     .ttl(Duration::from_secs(60))
-///     .tags(|id: &u64| [format!("user/{id}")])
+///     .tags(|id| [format!("user/{id}")])
 ///     .build();
 ///
 /// let name = names.get_or_load(&42, || fetch_name(42)).await?;
@@ -45,6 +45,14 @@ pub struct Cache<K, V> {
 
 impl<K: CacheKey, V: CacheValue> Cache<K, V> {
     /// Starts a cache of 10,000 entries that do not expire.
+    ///
+    /// Name the types here, and the closures of the options need none:
+    ///
+    /// ```
+    /// let pages = cache_core::Cache::<u64, String>::builder()
+    ///     .weigher(64 << 20, |_, page| page.len())
+    ///     .build();
+    /// ```
     pub fn builder() -> CacheBuilder<K, V> {
         CacheBuilder::new()
     }
@@ -128,6 +136,10 @@ impl<K: CacheKey, V: CacheValue> Cache<K, V> {
     /// # Errors
     ///
     /// If the store fails. The key is then empty in memory.
+    ///
+    /// # Panics
+    ///
+    /// With a store, outside a tokio runtime.
     pub async fn insert(&self, key: K, value: V) -> Result<(), StoreError> {
         if self.engine.has_store() {
             return detach(Arc::clone(&self.engine).write_through(key, value)).await;
@@ -141,6 +153,10 @@ impl<K: CacheKey, V: CacheValue> Cache<K, V> {
     /// # Errors
     ///
     /// If the store fails. Memory is cleared all the same.
+    ///
+    /// # Panics
+    ///
+    /// With a store, outside a tokio runtime.
     pub async fn invalidate<Q>(&self, key: &Q) -> Result<(), StoreError>
     where
         K: Borrow<Q>,

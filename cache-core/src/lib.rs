@@ -25,10 +25,31 @@
 //! | see what happens | [`Outcome`], [`Stats`], [`stats()`] |
 //! | test without sleeping | [`MockClock`], [`Sandbox`], [`TokioClock`] |
 //! | share between processes | [`Store`] |
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `macros` (default) | `#[cached]` |
+//! | `serde` | `CacheBuilder::store`. The store crates turn it on |
+//! | `encryption` | `store::Encrypted` |
+//! | `metrics` | Stats through the `metrics` facade: see `publish_metrics` |
+//! | `contract` | `store::contract`, the checks for a store of your own |
+
+#![warn(
+    clippy::missing_errors_doc,
+    clippy::missing_panics_doc,
+    clippy::return_self_not_must_use
+)]
 
 mod builder;
 mod cache;
 mod clock;
+#[allow(
+    clippy::missing_errors_doc,
+    clippy::return_self_not_must_use,
+    reason = "not public"
+)]
 mod engine;
 mod error;
 mod flight;

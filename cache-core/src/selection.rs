@@ -66,6 +66,10 @@ impl Selection {
     /// # Errors
     ///
     /// If a store fails. Memory and the other stores are cleared all the same.
+    ///
+    /// # Panics
+    ///
+    /// If it reaches a store outside a tokio runtime.
     pub fn invalidate(&self) -> impl Future<Output = Result<(), StoreError>> + Send + use<> {
         self.clone().apply(Action::Invalidate)
     }
@@ -76,6 +80,10 @@ impl Selection {
     /// # Errors
     ///
     /// As for [`invalidate`](Self::invalidate).
+    ///
+    /// # Panics
+    ///
+    /// Likewise.
     pub fn mark_stale(&self) -> impl Future<Output = Result<(), StoreError>> + Send + use<> {
         self.clone().apply(Action::MarkStale)
     }
@@ -86,6 +94,10 @@ impl Selection {
     /// # Errors
     ///
     /// As for [`invalidate`](Self::invalidate).
+    ///
+    /// # Panics
+    ///
+    /// Likewise.
     pub fn erase(&self) -> impl Future<Output = Result<(), StoreError>> + Send + use<> {
         self.clone().apply(Action::Erase)
     }

@@ -140,7 +140,8 @@ impl Stats {
         hits as f64 / (hits + misses).max(1) as f64
     }
 
-    /// The calls to the origin that have ended, in the background too.
+    /// The calls to the origin that have ended, in the background too. An HTTP layer leaves out
+    /// those whose response it may not store.
     pub fn loads(&self) -> u64 {
         self.get(Counter::Loads)
     }

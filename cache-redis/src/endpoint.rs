@@ -27,6 +27,7 @@ const FOREVER: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 ///     .heartbeat(Duration::from_millis(250), Duration::from_secs(1));
 /// ```
 #[derive(Clone)]
+#[must_use]
 pub struct Endpoint {
     url: String,
     seeds: Vec<String>,

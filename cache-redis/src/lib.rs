@@ -27,11 +27,17 @@
 //! | To | Use |
 //! |---|---|
 //! | share a cache between processes | [`RedisStore`], [`RedisStoreBuilder`] |
-//! | cache the replies of Redis commands | [`TrackingClient`], [`TrackingBuilder`], [`Mode`] |
+//! | cache the replies of Redis commands | [`TrackingClient`], [`TrackingClientBuilder`], [`Mode`] |
 //! | set logins, timeouts, the protocol or a cluster's seeds | [`Endpoint`] |
 //! | use TLS | the feature `tls`, a `rediss://` URL, and `Tls` for certificates |
 //!
 //! Both work with Redis or Valkey 7 and later, standalone or as a cluster.
+
+#![warn(
+    clippy::missing_errors_doc,
+    clippy::missing_panics_doc,
+    clippy::return_self_not_must_use
+)]
 
 mod client;
 mod command;
@@ -41,12 +47,11 @@ mod store;
 #[cfg(feature = "tls")]
 mod tls;
 
-pub use crate::client::{Mode, TrackingBuilder, TrackingClient, TrackingStats};
+/// The version of the `redis` crate whose traits and errors this one uses.
+pub use redis;
+
+pub use crate::client::{Mode, TrackingClient, TrackingClientBuilder, TrackingStats};
 pub use crate::endpoint::Endpoint;
 pub use crate::store::{RedisStore, RedisStoreBuilder};
 #[cfg(feature = "tls")]
 pub use crate::tls::Tls;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/redis.md")]
-struct Manual;

@@ -17,6 +17,7 @@ use crate::endpoint::invalid;
 /// It uses the process's default rustls provider if one is installed, and otherwise ring. For
 /// anything else, convert a rustls `ClientConfig` with `Tls::from`.
 #[derive(Clone, Default)]
+#[must_use]
 pub struct Tls {
     roots: Option<Vec<u8>>,
     identity: Option<(Vec<u8>, Vec<u8>)>,

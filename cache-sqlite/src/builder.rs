@@ -91,8 +91,8 @@ impl SqliteStoreBuilder {
     /// Syncs every write to the disk before it returns. Off by default: a power cut, unlike a
     /// killed process, can then undo the last second's writes, invalidations included. An `erase`
     /// is always synced.
-    pub fn durable(mut self, durable: bool) -> Self {
-        self.0.durable = durable;
+    pub fn durable(mut self) -> Self {
+        self.0.durable = true;
         self
     }
 

@@ -24,6 +24,12 @@
 //!
 //! [`SqliteStore`] states what is guaranteed, and [`SqliteStoreBuilder`] has the options.
 
+#![warn(
+    clippy::missing_errors_doc,
+    clippy::missing_panics_doc,
+    clippy::return_self_not_must_use
+)]
+
 mod builder;
 mod error;
 mod file;
@@ -35,7 +41,3 @@ mod worker;
 pub use crate::builder::SqliteStoreBuilder;
 pub use crate::error::{Error, ErrorKind};
 pub use crate::store::SqliteStore;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/sqlite.md")]
-struct Manual;

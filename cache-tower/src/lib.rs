@@ -21,10 +21,16 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `axum` (default) | The whole path under `Router::nest`, so that mounts do not share entries |
+//! | `axum` (default) | The whole path under `Router::nest`, so that mounts do not share entries; [`Tags`] as part of a response |
 //! | `serde` (default) | `CacheLayerBuilder::store` |
 //! | `tonic` | `CacheLayerBuilder::grpc_method` |
 //! | `reqwest` | `CacheLayer::reqwest` |
+
+#![warn(
+    clippy::missing_errors_doc,
+    clippy::missing_panics_doc,
+    clippy::return_self_not_must_use
+)]
 
 // A request goes from `service` through `request` to `storage`. Unless that has a fresh hit, one of
 // the modules of `flow` takes it on. It leaves through `response` and `body`. `rules` decides.
@@ -45,7 +51,8 @@ mod storage;
 mod tags;
 mod timer;
 
-pub use cache_core::{ConfigError, Outcome};
+#[doc(no_inline)]
+pub use cache_core::{ConfigError, Outcome, Selection, Stats, StoreError};
 
 pub use self::body::ResponseBody;
 pub use self::builder::CacheLayerBuilder;

@@ -38,16 +38,24 @@ pub struct ReqwestClient(CacheService<Transport>);
 
 impl ReqwestClient {
     /// The client behind the cache, for building requests to [`execute`](Self::execute).
-    pub fn inner(&self) -> &Client {
+    pub fn get_ref(&self) -> &Client {
         &self.0.get_ref().0
     }
 
     /// Sends a GET, unless the cache can answer it.
+    ///
+    /// # Errors
+    ///
+    /// If `url` is invalid, and as for [`execute`](Self::execute).
     pub async fn get(&self, url: impl IntoUrl) -> Result<Response, Error> {
-        self.execute(self.inner().get(url).build()?).await
+        self.execute(self.get_ref().get(url).build()?).await
     }
 
     /// Sends `request`, unless the cache can answer it. Read the body to its end to have it stored.
+    ///
+    /// # Errors
+    ///
+    /// The client's, unless a stale response covers it.
     pub async fn execute(&self, request: Request) -> Result<Response, Error> {
         let url = request.url().clone();
         let response = self.0.clone().oneshot(request.try_into()?).await?;

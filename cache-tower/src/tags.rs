@@ -3,17 +3,25 @@
 use std::fmt;
 use std::sync::Arc;
 
+#[cfg(feature = "axum")]
+use axum::response::ResponseParts;
+
 /// A response extension that tags the stored response, so that one invalidation can clear it
 /// together with the values it was made from.
 ///
 /// ```
-/// use axum::{Extension, extract::Path, response::IntoResponse};
+/// # #[cfg(feature = "axum")] {
+/// use axum::{extract::Path, response::IntoResponse};
 /// use cache_tower::Tags;
 ///
 /// async fn profile(Path(id): Path<u64>) -> impl IntoResponse {
-///     (Extension(Tags::new([format!("user/{id}")])), "a profile")
+///     (Tags::new([format!("user/{id}")]), "a profile")
 /// }
+/// # }
 /// ```
+///
+/// In an axum response they are added to those that it has already. Elsewhere, insert them into its
+/// extensions, which replaces those.
 ///
 /// Tags are paths: selecting `user` covers `user/42`. They are never sent to the client, and a
 /// store gets only their digests.
@@ -59,6 +67,19 @@ impl Tags {
             partial: both().any(Self::is_partial),
             ..Self::new(both().flat_map(Self::iter))
         })
+    }
+}
+
+#[cfg(feature = "axum")]
+impl axum::response::IntoResponseParts for Tags {
+    type Error = std::convert::Infallible;
+
+    fn into_response_parts(self, mut parts: ResponseParts) -> Result<ResponseParts, Self::Error> {
+        let extensions = parts.extensions_mut();
+        if let Some(all) = Self::union(extensions.get(), Some(&self)) {
+            extensions.insert(all);
+        }
+        Ok(parts)
     }
 }
 

@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use axum::Router;
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Extension, Router};
 use cache_core::cached;
 use cache_tower::{CacheLayer, Tags};
 use http::StatusCode;
@@ -91,7 +91,7 @@ async fn fahrenheit(State(database): State<Arc<Database>>, Path(id): Path<u64>) 
 
 fn page(station: u64, text: Option<String>) -> Response {
     let page = text.ok_or((StatusCode::NOT_FOUND, "no such station\n"));
-    (Extension(Tags::new([tag(station)])), page).into_response()
+    (Tags::new([tag(station)]), page).into_response()
 }
 
 async fn record(

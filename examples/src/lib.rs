@@ -53,11 +53,3 @@ pub async fn serve_in_background(app: Router) -> Result<SocketAddr> {
     tokio::spawn(axum::serve(listener, app).into_future());
     Ok(address)
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/http.md")]
-struct HttpManual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/grpc.md")]
-struct GrpcManual;

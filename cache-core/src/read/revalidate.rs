@@ -20,6 +20,7 @@ impl<V> Previous<V> {
 
 /// The answer of a [revalidating load](crate::Entry::or_revalidate): [`Loaded::new`], or
 /// [`Previous::not_modified`].
+#[must_use]
 pub struct Loaded<V> {
     pub(super) value: V,
     pub(super) renewed: bool,

@@ -26,6 +26,7 @@ mod protected;
 mod record;
 mod subscribers;
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 /// The attribute that an `impl Store` needs.
@@ -95,4 +96,44 @@ pub trait Store: Send + Sync + 'static {
 
     /// [`invalidate`](Store::invalidate), returning only once the records' bytes are gone.
     async fn erase(&self, tag: Digest) -> Result<(), StoreError>;
+}
+
+/// So that a program can choose its store at run time, as an `Arc<dyn Store>`.
+#[async_trait]
+impl<S: Store + ?Sized> Store for Arc<S> {
+    fn subscribers(&self) -> &Subscribers {
+        (**self).subscribers()
+    }
+
+    fn digest(&self, bytes: &[u8]) -> Digest {
+        (**self).digest(bytes)
+    }
+
+    async fn read(&self, key: Digest) -> Result<Option<Record>, StoreError> {
+        (**self).read(key).await
+    }
+
+    async fn acquire(&self, request: &Acquire) -> Result<Acquired, StoreError> {
+        (**self).acquire(request).await
+    }
+
+    async fn commit(&self, lease: Lease, record: Option<Record>) -> Result<bool, StoreError> {
+        (**self).commit(lease, record).await
+    }
+
+    async fn remove(&self, key: Digest) -> Result<(), StoreError> {
+        (**self).remove(key).await
+    }
+
+    async fn invalidate(&self, tag: Digest) -> Result<(), StoreError> {
+        (**self).invalidate(tag).await
+    }
+
+    async fn mark_stale(&self, tag: Digest, time: SystemTime) -> Result<(), StoreError> {
+        (**self).mark_stale(tag, time).await
+    }
+
+    async fn erase(&self, tag: Digest) -> Result<(), StoreError> {
+        (**self).erase(tag).await
+    }
 }

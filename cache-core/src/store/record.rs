@@ -46,6 +46,7 @@ impl Record {
     }
 
     /// The same record with other bytes, for a store that wraps another.
+    #[must_use]
     pub fn with_bytes(self, bytes: Vec<u8>) -> Self {
         Self { bytes, ..self }
     }
@@ -61,6 +62,7 @@ impl Record {
     }
 
     /// Sets [`expires_in`](Self::expires_in).
+    #[must_use]
     pub fn with_expiry(self, expires_in: Duration) -> Self {
         Self { expires_in, ..self }
     }
@@ -71,6 +73,7 @@ impl Record {
     }
 
     /// Sets [`marked_stale`](Self::marked_stale).
+    #[must_use]
     pub fn with_marked_stale(self, marked_stale: Option<SystemTime>) -> Self {
         Self {
             marked_stale,
@@ -199,6 +202,7 @@ pub enum Acquired {
 }
 
 /// The right to commit one key. It wraps a value of the store's, whose `Drop` should release it.
+#[must_use = "dropping a lease gives it back"]
 pub struct Lease(Box<dyn Any + Send + Sync>);
 
 impl Lease {

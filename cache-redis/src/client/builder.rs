@@ -15,7 +15,7 @@ use crate::link::Link;
 /// Sets up a [`TrackingClient`]. Timeouts, logins and the protocol belong to its [`Endpoint`].
 #[derive(Clone)]
 #[must_use]
-pub struct TrackingBuilder {
+pub struct TrackingClientBuilder {
     endpoint: Endpoint,
     name: String,
     mode: Mode,
@@ -25,7 +25,7 @@ pub struct TrackingBuilder {
     clock: Option<Arc<dyn Clock>>,
 }
 
-impl TrackingBuilder {
+impl TrackingClientBuilder {
     pub(super) fn new(endpoint: Endpoint) -> Self {
         Self {
             endpoint,
@@ -127,9 +127,9 @@ impl TrackingBuilder {
     }
 }
 
-impl fmt::Debug for TrackingBuilder {
+impl fmt::Debug for TrackingClientBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TrackingBuilder")
+        f.debug_struct("TrackingClientBuilder")
             .field("endpoint", &self.endpoint)
             .field("mode", &self.mode)
             .finish_non_exhaustive()

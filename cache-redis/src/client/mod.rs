@@ -19,7 +19,7 @@ use redis::{
     Cmd, FromRedisValue, Pipeline, RedisFuture, RedisResult, RedisWrite, ToSingleRedisArg, Value,
 };
 
-pub use self::builder::TrackingBuilder;
+pub use self::builder::TrackingClientBuilder;
 use self::key::ShortKey;
 pub use self::mode::Mode;
 use self::replies::Replies;
@@ -69,14 +69,14 @@ impl TrackingClient {
     ///
     /// # Errors
     ///
-    /// As for [`TrackingBuilder::connect`].
+    /// As for [`TrackingClientBuilder::connect`].
     pub async fn connect(endpoint: impl Into<Endpoint>) -> RedisResult<Self> {
         Self::builder(endpoint).connect().await
     }
 
     /// Starts from a URL or an [`Endpoint`].
-    pub fn builder(endpoint: impl Into<Endpoint>) -> TrackingBuilder {
-        TrackingBuilder::new(endpoint.into())
+    pub fn builder(endpoint: impl Into<Endpoint>) -> TrackingClientBuilder {
+        TrackingClientBuilder::new(endpoint.into())
     }
 
     /// `GET`, in place of [`AsyncCommands::get`](redis::AsyncCommands::get). A hit builds no `Cmd`,

@@ -19,7 +19,9 @@ pub enum Mode {
     /// [`uncached`](crate::TrackingClient::uncached), which the server does not remember.
     OptOut,
     /// `BCAST`: reads whose keys all start with one of these prefixes, or every read if there are
-    /// none. The server remembers no key, and reports every change under a prefix.
+    /// none. The server remembers no key, and reports every change under a prefix. Made by
+    /// [`Mode::broadcast`].
+    #[non_exhaustive]
     Broadcast(Vec<Vec<u8>>),
 }
 

@@ -51,22 +51,23 @@ impl RedisStoreBuilder {
     /// Hides keys and tags with HMAC-SHA-256 under this secret, which every process must share.
     ///
     /// Without one they are hashed with plain SHA-256, and whoever can read Redis can find a
-    /// guessable key, such as a phone number, by trying them all.
-    pub fn secret(mut self, secret: impl Into<Vec<u8>>) -> Self {
+    /// guessable key, such as a phone number, by trying them all. Under an `Encrypted` store that
+    /// has a `digest_secret` of its own, that one is used instead.
+    pub fn digest_secret(mut self, secret: impl Into<Vec<u8>>) -> Self {
         self.secret = Some(secret.into());
         self
     }
 
     /// How long the others wait for a process that died while loading. One that lives renews its
     /// lease, so loads may take longer. From 10 ms to a day. Default: 5 s.
-    pub fn lease(mut self, lease: Duration) -> Self {
-        self.lease = lease;
+    pub fn lease_timeout(mut self, timeout: Duration) -> Self {
+        self.lease = timeout;
         self
     }
 
     /// How many invalidations are kept for replay while Redis cannot be reached. One more, and the
     /// whole namespace is invalidated instead. Default: 10,000.
-    pub fn queue(mut self, invalidations: usize) -> Self {
+    pub fn max_queued(mut self, invalidations: usize) -> Self {
         self.queue = invalidations;
         self
     }

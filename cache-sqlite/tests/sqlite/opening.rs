@@ -122,7 +122,7 @@ async fn bad_paths_and_options_get_clear_errors() {
 #[tokio::test]
 async fn a_lazy_store_opens_on_first_use_and_takes_the_largest_options() {
     let disk = Disk::new();
-    let store = (disk.builder().max_bytes(u64::MAX).durable(true))
+    let store = (disk.builder().max_bytes(u64::MAX).durable())
         .poll_interval(Duration::MAX)
         .lease_timeout(Duration::MAX)
         .busy_timeout(Duration::MAX);

@@ -136,8 +136,8 @@ impl CacheLayerBuilder {
     }
 
     /// Bounds the memory of all entries. The default is 128 MiB.
-    pub fn max_bytes(mut self, bytes: usize) -> Self {
-        self.config.max_bytes = bytes;
+    pub fn max_bytes(mut self, bytes: u64) -> Self {
+        self.config.max_bytes = bytes.try_into().unwrap_or(usize::MAX);
         self.require(bytes > 0, "max_bytes", "must not be zero")
     }
 

@@ -47,6 +47,16 @@ impl<S> CacheService<S> {
         &self.inner
     }
 
+    /// The inner service, to change. What is stored stays.
+    pub fn get_mut(&mut self) -> &mut S {
+        &mut self.inner
+    }
+
+    /// Takes the cache off the inner service.
+    pub fn into_inner(self) -> S {
+        self.inner
+    }
+
     #[inline]
     fn read<B: Payload, R: Payload>(&self, mut head: Parts, body: B) -> ResponseFuture<S, B, R>
     where

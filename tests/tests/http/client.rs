@@ -17,7 +17,7 @@ async fn get(rig: &Rig, with_reqwest: bool, text: &str) -> (Outcome, String) {
         let client = reqwest(&rig.layer);
         let url = request.uri().to_string();
         let built = client
-            .inner()
+            .get_ref()
             .get(&url)
             .headers(request.headers().clone())
             .build();
@@ -165,7 +165,9 @@ async fn a_write_whose_redirect_reqwest_follows_drops_both_urls() {
         ask(&rig, true, text, UNCONDITIONAL, ok(CACHEABLE, "old")).await;
     }
     let client = reqwest(&rig.layer);
-    let post = client.inner().post(format!("http://{}/form", rig.address));
+    let post = client
+        .get_ref()
+        .post(format!("http://{}/form", rig.address));
     let redirect = async {
         rig.call().await.reply(response(303, "location: /list", ""));
         rig.call().await.reply(response(404, "", ""));

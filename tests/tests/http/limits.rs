@@ -96,7 +96,7 @@ async fn a_key_over_the_limit_passes() {
 #[tokio::test]
 async fn a_flood_of_urls_stays_within_max_bytes() {
     const BOUND: usize = 64 << 10;
-    let rig = Rig::new(|cache| cache.max_bytes(BOUND)).await;
+    let rig = Rig::new(|cache| cache.max_bytes(BOUND as u64)).await;
     for page in 0..100 {
         rig.miss(&format!("GET /{page}"), ok(CACHEABLE, "x".repeat(4 << 10)))
             .await;

@@ -9,7 +9,7 @@ use axum::Router;
 use axum::error_handling::HandleErrorLayer;
 use axum::routing::get;
 use bytes::Bytes;
-use cache_tower::{CacheLayer, Outcome};
+use cache_tower::{CacheLayer, Outcome, Tags};
 use http::{Response, StatusCode};
 use http_body_util::{BodyExt, Full};
 use hyper::server::conn::http1;
@@ -170,4 +170,20 @@ async fn plain_hyper_serves_a_body_that_is_neither_sync_nor_clone() {
     assert_eq!(fetch(address, "GET /a").await.body, "0");
     assert_eq!(fetch(address, "GET /a").await.body, "0");
     assert_eq!(fetch(address, "GET /b").await.body, "1");
+}
+
+#[tokio::test]
+async fn tags_in_an_axum_response_add_up() {
+    let layer = CacheLayer::new();
+    let page = async || {
+        let rendered = (Tags::new(["user/7"]), ok(CACHEABLE, "page"));
+        (Tags::new(["team/1"]), rendered)
+    };
+    let address = serve(Router::new().route("/", get(page)).layer(layer.clone())).await;
+    for (tag, left) in [("user/7", 0), ("team/1", 0), ("team/2", 1)] {
+        fetch(address, "GET /").await;
+        assert_eq!(layer.stats().entries(), 1);
+        layer.tagged(tag).invalidate().await.unwrap();
+        assert_eq!(layer.stats().entries(), left, "{tag}");
+    }
 }

@@ -56,7 +56,7 @@ impl Fleet {
                 .timeout(PATIENCE)
                 .connect_timeout(PATIENCE)
                 .heartbeat(PATIENCE, PATIENCE);
-            RedisStore::builder(endpoint).lease(PATIENCE).lazy()
+            RedisStore::builder(endpoint).lease_timeout(PATIENCE).lazy()
         };
         let encrypted = |store| {
             Encrypted::builder(store, Secret::from_bytes([1; 32]))

@@ -22,7 +22,7 @@ pub fn redis(url: &str) -> RedisStore {
         .timeout(PATIENCE)
         .connect_timeout(PATIENCE)
         .heartbeat(PATIENCE, PATIENCE);
-    RedisStore::builder(endpoint).lease(PATIENCE).lazy()
+    RedisStore::builder(endpoint).lease_timeout(PATIENCE).lazy()
 }
 
 pub fn sqlite(folder: &Path) -> SqliteStoreBuilder {

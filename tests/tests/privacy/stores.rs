@@ -96,7 +96,7 @@ async fn redis_shows_no_key_no_value_and_no_password() {
         let endpoint = Endpoint::new(format!("redis://:{password}@127.0.0.1:{port}"));
         endpoint.timeout(secs(30)).connect_timeout(secs(30))
     };
-    let builder = RedisStore::builder(endpoint(SECRET)).secret(SECRET);
+    let builder = RedisStore::builder(endpoint(SECRET)).digest_secret(SECRET);
     hear(&builder);
     let store = builder.connect().await.unwrap();
     let refusal = RedisStore::connect(endpoint(&format!("not-{SECRET}"))).await;

@@ -4,7 +4,10 @@ mod failures;
 mod format;
 mod promises;
 
-use cache_core::{CacheBuilder, MockClock};
+use std::sync::Arc;
+
+use cache_core::store::{Encrypted, Secret};
+use cache_core::{CacheBuilder, MockClock, Store};
 use tests::{MemoryStore, Rig, secs};
 
 type Builder = CacheBuilder<String, u32>;
@@ -25,6 +28,21 @@ fn fleet(configure: impl Fn(Builder) -> Builder) -> ([Rig; 2], [MemoryStore; 2])
 async fn the_store_that_fails_on_demand_keeps_the_contract() {
     let store = MemoryStore::default();
     cache_core::store::contract::check(store.another_process(), store).await;
+}
+
+#[tokio::test]
+async fn a_store_chosen_at_run_time_keeps_the_contract_and_its_own_digests() {
+    let store = MemoryStore::default();
+    let stores: [Arc<dyn Store>; 2] = [Arc::new(store.another_process()), Arc::new(store)];
+    let [one, other] = stores.clone();
+    cache_core::store::contract::check(one, other).await;
+
+    let [plain, _] = stores;
+    let secret = || Secret::from_bytes([7; 32]);
+    let keyed = Encrypted::builder(plain, secret())
+        .digest_secret(secret())
+        .build();
+    assert_eq!(Arc::new(keyed.clone()).digest(b"key"), keyed.digest(b"key"));
 }
 
 #[tokio::test]

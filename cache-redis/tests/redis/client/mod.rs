@@ -3,12 +3,12 @@ mod commands;
 mod faults;
 mod modes;
 
-use cache_redis::{Endpoint, Mode, TrackingBuilder, TrackingClient};
+use cache_redis::{Endpoint, Mode, TrackingClient, TrackingClientBuilder};
 
 use crate::support::{TRANSPORTS, endpoint, until};
 
 /// Longer than any test, so that only an invalidation can explain a fresh value.
-fn builder(endpoint: Endpoint) -> TrackingBuilder {
+fn builder(endpoint: Endpoint) -> TrackingClientBuilder {
     TrackingClient::builder(endpoint).max_ttl(std::time::Duration::from_secs(3600))
 }
 

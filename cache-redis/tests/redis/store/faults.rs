@@ -185,7 +185,7 @@ async fn failed_invalidations_are_replayed_before_redis_is_read_again() {
         let server = Server::start();
         let proxy = Proxy::to(&server).await;
         let store = RedisStore::builder(endpoint(&proxy.url()))
-            .queue(queue)
+            .max_queued(queue)
             .connect()
             .await
             .unwrap();

@@ -65,7 +65,7 @@ impl Worker {
 
 async fn work(url: &str) {
     let store = RedisStore::builder(endpoint(url))
-        .lease(LEASE)
+        .lease_timeout(LEASE)
         .connect()
         .await
         .unwrap();

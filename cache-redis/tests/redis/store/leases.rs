@@ -55,7 +55,7 @@ async fn a_load_that_fails_or_is_cancelled_releases_its_lease() {
 #[ignore = "needs redis-server"]
 async fn a_load_that_outlasts_its_lease_renews_it() {
     let server = Server::start();
-    let short = RedisStore::builder(endpoint(&server.url())).lease(Duration::from_secs(3));
+    let short = RedisStore::builder(endpoint(&server.url())).lease_timeout(Duration::from_secs(3));
     let leader = builder(short.connect().await.unwrap()).build();
     let waiter = process(endpoint(&server.url())).await;
     let load = SlowLoad::begin(&leader, "k").await;

@@ -35,7 +35,7 @@ fn builder(store: RedisStore) -> CacheBuilder<String, String> {
 
 async fn store(endpoint: Endpoint) -> RedisStore {
     RedisStore::builder(endpoint)
-        .lease(HOUR)
+        .lease_timeout(HOUR)
         .connect()
         .await
         .unwrap()
@@ -153,8 +153,8 @@ async fn options_that_cannot_work_are_named() {
         || RedisStore::builder(format!("redis://127.0.0.1:{}", crate::support::free_port()));
     for (builder, expected) in [
         (builder().namespace("{a}"), "braces"),
-        (builder().secret(""), "secret is empty"),
-        (builder().lease(Duration::ZERO), "a lease must last"),
+        (builder().digest_secret(""), "secret is empty"),
+        (builder().lease_timeout(Duration::ZERO), "a lease must last"),
     ] {
         let error = builder.connect().await.unwrap_err();
         assert!(error.to_string().contains(expected), "{error}");

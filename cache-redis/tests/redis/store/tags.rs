@@ -143,11 +143,11 @@ async fn raw_keys_and_tags_never_appear_and_every_key_expires() {
 async fn namespaces_and_secrets_keep_stores_apart() {
     let server = Server::start();
     let plain = RedisStore::builder(endpoint(&server.url()));
-    let secret = plain.clone().secret("one");
+    let secret = plain.clone().digest_secret("one");
     for store in [
         plain.clone(),
         plain.clone().namespace("b"),
-        plain.secret("two"),
+        plain.digest_secret("two"),
         secret.clone(),
     ] {
         expect(&builder(store.lazy()).build(), "k", "v", "v", Outcome::Miss).await;
