@@ -3,7 +3,7 @@
 mod builder;
 mod key;
 mod mode;
-mod pass;
+mod passthrough;
 mod read;
 mod replies;
 mod scatter;

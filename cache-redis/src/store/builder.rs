@@ -9,7 +9,7 @@ use redis::RedisResult;
 
 use super::breaker::Breaker;
 use super::layout::Names;
-use super::watch::Changes;
+use super::pushes::Changes;
 use super::{Backend, RedisStore};
 use crate::Endpoint;
 use crate::endpoint::invalid;

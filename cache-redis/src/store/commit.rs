@@ -11,9 +11,9 @@ use redis::RedisResult;
 use super::Backend;
 use super::layout::{ROOT, Stamp, encode, hex, millis};
 use super::lease::Tenure;
+use super::pushes::Watch;
 use super::script::{Answer, COMMIT, answer};
 use super::tags::{Position, Purpose};
-use super::watch::Watch;
 use crate::link::{Request, slot};
 
 /// What a load needs for its commit.

@@ -9,8 +9,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Backend;
 use super::layout::{Stamp, encode, millis, random_token};
+use super::pushes::Watch;
 use super::script::{LEASE, answer};
-use super::watch::Watch;
 use crate::link::Request;
 
 /// Releases the lease when dropped, if it may be held.

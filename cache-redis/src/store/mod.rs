@@ -12,13 +12,13 @@ mod breaker;
 mod builder;
 mod change;
 mod commit;
-mod hush;
+mod held_pushes;
 mod layout;
 mod lease;
+mod pushes;
 mod read;
 mod script;
 mod tags;
-mod watch;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -37,7 +37,7 @@ use self::breaker::Breaker;
 pub use self::builder::RedisStoreBuilder;
 use self::change::Change;
 use self::layout::Names;
-use self::watch::Changes;
+use self::pushes::Changes;
 use crate::Endpoint;
 use crate::link::{Link, Settings};
 

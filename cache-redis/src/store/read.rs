@@ -11,9 +11,9 @@ use super::Backend;
 use super::commit::Held;
 use super::layout::{ROOT, decode, hex, millis, unhex};
 use super::lease::Tenure;
+use super::pushes::Watch;
 use super::script::{ACQUIRE, Answer, answer};
 use super::tags::{Purpose, Verdict, judge};
-use super::watch::Watch;
 use crate::link::{Request, slot};
 
 /// How often a record that is pushed while being read is read again, so that it can be kept.

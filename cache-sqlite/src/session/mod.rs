@@ -7,9 +7,9 @@
 //! - Without a connection nothing is in memory: losing it flushes the caches. The next job opens
 //!   the file again.
 
-mod duties;
 mod follower;
 mod records;
+mod upkeep;
 
 use std::collections::{HashMap, HashSet};
 use std::thread;
@@ -18,9 +18,9 @@ use std::time::{Duration, Instant};
 use cache_core::store::{Digest, Subscribers};
 use rusqlite::{Connection, TransactionBehavior};
 
-use self::duties::Schedule;
 use self::follower::Follower;
 pub(crate) use self::records::Answer;
+use self::upkeep::Schedule;
 use crate::builder::Config;
 use crate::error::{ErrorKind, Fault, Result};
 use crate::file::File;

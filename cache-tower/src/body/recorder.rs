@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use http::HeaderMap;
 
 use super::Polled;
-use crate::flow::exchange::Candidate;
 use crate::reason::Reason;
 use crate::shared::Shared;
 use crate::storage::change::Change;
+use crate::storage::save::Candidate;
 
 /// The bytes that all unfinished copies may still allocate.
 pub(crate) struct Budget(AtomicUsize);

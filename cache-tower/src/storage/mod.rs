@@ -8,6 +8,7 @@ pub(crate) mod change;
 pub(crate) mod entry;
 #[cfg(feature = "serde")]
 mod format;
+pub(crate) mod save;
 pub(crate) mod seen_paths;
 pub(crate) mod uncacheable_keys;
 

@@ -5,14 +5,10 @@
 //! - A load begins before the origin is called and before the old entry is read for its
 //!   validators, so an invalidation at any later moment keeps the result out of the cache.
 
-mod candidate;
 mod consult;
 mod deadline;
 mod deliver;
 mod forward;
-mod give_up;
-mod lease;
-mod placement;
 mod settle;
 
 use std::sync::Arc;
@@ -23,7 +19,6 @@ use cache_core::Outcome;
 use http::{HeaderMap, Request, Response, StatusCode};
 use http_body::Body;
 
-pub(crate) use self::candidate::Candidate;
 pub(crate) use self::deliver::Settled;
 pub(crate) use self::settle::Redirected;
 use crate::body::ResponseBody;

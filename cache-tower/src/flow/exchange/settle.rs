@@ -9,8 +9,7 @@ use http::response::Parts;
 use http::{Extensions, HeaderMap, Response, StatusCode};
 use http_body::Body;
 
-use super::give_up::Claimed;
-use super::{Candidate, Exchange, Settled};
+use super::{Exchange, Settled};
 use crate::body::{ReadAhead, Recorder, ResponseBody};
 use crate::bounds::Payload;
 use crate::reason::Reason;
@@ -21,6 +20,7 @@ use crate::rules::freshness::{self, Arrival};
 use crate::rules::storable::{self, Verdict};
 use crate::rules::{conditional, fields, update, vary};
 use crate::storage::entry::{Listed, Stored, Variant};
+use crate::storage::save::{Candidate, Claimed};
 use crate::storage::{Hit, Load};
 use crate::tags::Tags;
 use crate::timer;

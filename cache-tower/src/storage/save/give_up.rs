@@ -9,7 +9,7 @@ use crate::storage::change::Change;
 use crate::storage::uncacheable_keys::Fingerprint;
 
 /// A load whose response has arrived.
-pub(super) struct Claimed {
+pub(crate) struct Claimed {
     pub shared: Arc<Shared>,
     pub load: Load,
     pub fingerprint: Fingerprint,

@@ -35,7 +35,7 @@ pub(crate) struct Candidate {
 }
 
 impl Candidate {
-    pub(super) fn new(
+    pub fn new(
         claimed: Claimed,
         kind: Kind,
         stored: Stored,
@@ -120,7 +120,7 @@ impl Candidate {
     }
 
     /// Stores a response whose body is the previous entry's.
-    pub(super) fn renew(self) -> Change {
+    pub fn renew(self) -> Change {
         self.commit(true).1
     }
 

@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use cache_core::store::{Digest, Subscribers};
 use tokio::sync::watch;
 
-use super::hush::TagReports;
+use super::held_pushes::TagReports;
 use super::layout::{Named, Names};
 use crate::link::{Listener, NodeId};
 
