@@ -1,0 +1,78 @@
+//! The manual's samples are all compiled, and its links all lead somewhere.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+/// Each page's path from the root, and its text.
+fn pages() -> Vec<(String, String)> {
+    let docs = fs::read_dir(root().join("docs")).unwrap();
+    let docs = docs.map(|file| format!("docs/{}", file.unwrap().file_name().display()));
+    let names = docs.chain(["README.md".to_owned()]);
+    let read = |name: String| {
+        let text = fs::read_to_string(root().join(&name)).unwrap();
+        (name, text)
+    };
+    names
+        .filter(|name| name.ends_with(".md"))
+        .map(read)
+        .collect()
+}
+
+#[test]
+fn every_sample_is_a_doctest() {
+    let included = include_str!("../src/lib.rs");
+    for (name, text) in pages() {
+        let fences = text
+            .lines()
+            .filter_map(|line| line.trim().strip_prefix("```"));
+        for language in fences.step_by(2) {
+            match language {
+                // That page is the attribute's own documentation.
+                "rust" | "rust,no_run" => assert!(
+                    included.contains(&name) || name == "docs/macro.md",
+                    "add {name} to tests/src/lib.rs"
+                ),
+                "sh" | "text" | "toml" => {}
+                other => panic!("{name} has a sample marked {other:?}"),
+            }
+        }
+    }
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    for (name, text) in pages() {
+        let prose = String::from_iter(text.split("```").step_by(2));
+        let links = prose.split("](").skip(1);
+        for link in links.filter_map(|rest| Some(rest.split_once(')')?.0)) {
+            if link.starts_with("https://") {
+                continue;
+            }
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let page = root().join(&name);
+            let target = match file {
+                "" => page,
+                _ => page.with_file_name(file),
+            };
+            assert!(target.exists(), "{name} links to {link}");
+            assert!(
+                anchor.is_empty() || has_heading(&target, anchor),
+                "{name} links to {link}"
+            );
+        }
+    }
+}
+
+fn has_heading(page: &Path, anchor: &str) -> bool {
+    let text = fs::read_to_string(page).unwrap();
+    let mut headings = text.lines().filter(|line| line.starts_with('#'));
+    headings.any(|heading| {
+        let words = heading.trim_start_matches(['#', ' ']).to_lowercase();
+        let kept = |c: &char| c.is_alphanumeric() || matches!(c, '-' | '_');
+        String::from_iter(words.replace(' ', "-").chars().filter(kept)) == anchor
+    })
+}
