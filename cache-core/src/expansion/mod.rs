@@ -14,13 +14,13 @@ mod site;
 
 pub use self::checks::{cacheable, detachable, in_key};
 pub use self::options::{
-    configure, duration, keep_none, key_type, require_concrete, share_errors, stale_if, tag,
-    tag_ref, tags,
+    configure, duration, keep_none, key_type, require_concrete, require_free_function,
+    share_errors, stale_if, tag, tag_ref, tags,
 };
 pub use self::parts::Parts;
 pub use self::peel::Peel;
 pub use self::shape::{Probe, Stored};
-pub use self::site::{Site, SiteCache, Types};
+pub use self::site::{Site, SiteCache, Types, refuse_generic};
 pub use crate::__engine::{Tags, Turn, of as engine};
 
 /// The traits that answer for every type that has no inherent item of the same name.

@@ -116,6 +116,22 @@ impl<T> KeyType<T> for T {}
 #[inline]
 pub fn key_type<T, K: KeyType<T>, P>(_: &Parts<K, P>) {}
 
+#[diagnostic::on_unimplemented(
+    message = "`handle` is for free functions",
+    label = "this is inside an `impl`",
+    note = "move the function out, or build a `Cache` yourself and name it with `cache = …`"
+)]
+pub trait FreeFunction {}
+
+#[diagnostic::do_not_recommend]
+impl FreeFunction for u8 {}
+
+/// With only one impl, the compiler would infer the type from it.
+#[diagnostic::do_not_recommend]
+impl FreeFunction for u16 {}
+
+pub fn require_free_function(_: impl FreeFunction) {}
+
 /// Gives the closure its argument's type.
 pub fn configure<B>(builder: B, configure: impl FnOnce(B) -> B) -> B {
     configure(builder)

@@ -1,6 +1,6 @@
 //! The static behind a `#[cached]` function.
 
-use std::any::Any;
+use std::any::{Any, type_name};
 use std::marker::PhantomData;
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
@@ -8,6 +8,9 @@ use std::sync::{Arc, OnceLock};
 use crate::query::{CacheKey, CacheValue};
 use crate::realm::Realm;
 use crate::{Cache, CacheBuilder};
+
+const GENERIC_STORE: &str = "`store` needs a non-generic function, or its instantiations would \
+    share entries; give each a `Cache` with a name of its own, and use `cache = …`";
 
 /// The caches of one function, as a list with a link for each instantiation.
 ///
@@ -71,6 +74,22 @@ impl Build {
     }
 }
 
+/// Panics in a generic `impl` or a provided trait method, which the macro cannot see. Waiting for a
+/// second instantiation would miss one in another process, and a test's sandbox would show nothing.
+///
+/// A closure's name has the type arguments in it, and a nested item's has not. The compiler does
+/// not promise these names, so any other spelling passes, and is left to `Site::search`.
+pub fn refuse_generic<Closure, Item>(_: Closure, _: Item) {
+    let (closure, item) = (type_name::<Closure>(), type_name::<Item>());
+    let is_blank = |blank: &&str| item.contains(blank) && !closure.contains(blank);
+    let blanks = ["<_>", "<_,", "<_ ", " _>", " _,"];
+    let provided = closure.starts_with('<') && !item.starts_with('<');
+    assert!(
+        !provided && !blanks.iter().any(is_blank),
+        "{GENERIC_STORE}: {closure}"
+    );
+}
+
 /// A function's cache for the length of one call.
 pub enum SiteCache<'a, K, V> {
     Process(&'a Cache<K, V>),
@@ -121,10 +140,10 @@ impl Site {
                     builder
                 };
                 let cache = builder.build();
-                // The macro sees neither a generic `impl` nor what `configure` does.
+                // `refuse_generic` sees neither const parameters nor what `configure` does.
                 assert!(
                     std::ptr::eq(site, self) || !cache.engine.has_store(),
-                    "`store` needs a non-generic function, or its instantiations would share entries"
+                    "{GENERIC_STORE}"
                 );
                 Link {
                     instance: Box::new(Instance::<M, K, V>(cache, PhantomData)),

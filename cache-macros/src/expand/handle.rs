@@ -33,6 +33,10 @@ impl Expansion<'_> {
             self.function.sig.ident.unraw()
         );
 
+        // In an `impl`, which the macro cannot see, this constant is not in scope by its bare name.
+        // The pattern then binds a variable, and the number falls back to `i32`.
+        let (witness, number) = (format_ident!("{}_witness", site), local("number", span));
+
         Some(quote_spanned! {span=>
             #[doc = #doc]
             #[must_use]
@@ -41,8 +45,17 @@ impl Expansion<'_> {
                 ::core::clone::Clone::clone(&*#site())
             }
 
+            #[allow(non_upper_case_globals)]
+            const #witness: ::core::primitive::u8 = 0;
+
             #[inline]
             fn #site() -> #private::SiteCache<'static, #key, #value> {
+                const _: fn() = || {
+                    let #number = 0;
+                    if let #witness = #number {
+                        #private::require_free_function(#number);
+                    }
+                };
                 #imports
                 #cache
             }
@@ -111,7 +124,7 @@ impl Expansion<'_> {
 
 /// The hidden function that lends the cache, which spares a hit the handle's reference count.
 ///
-/// In an `impl`, which the macro cannot see, the call does not resolve and the name is the message.
+/// In an `impl` the call does not resolve, so the name repeats the error that goes with it.
 pub(super) fn site_of(handle: &Ident) -> Ident {
     format_ident!("__{}_needs_a_free_function", handle, span = at(handle))
 }

@@ -28,6 +28,7 @@ impl Expansion<'_> {
         let store = self.options.store.as_ref().map(|it| {
             let (method, store) = (&it.name, &it.value);
             quote_spanned! {at(store)=>
+                #private::refuse_generic(|| (), { fn item() {} item });
                 let #builder = if #build.takes_store() { #builder.#method(#store) } else { #builder };
             }
         });

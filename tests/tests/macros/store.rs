@@ -55,7 +55,7 @@ async fn a_sandbox_has_no_store() {
 
 #[tokio::test]
 #[should_panic(expected = "`store` needs a non-generic function")]
-async fn two_instantiations_of_an_impl_cannot_share_a_store() {
+async fn a_generic_impl_is_refused_a_store_at_its_first_call_even_in_a_sandbox() {
     struct Table<T>(PhantomData<T>);
 
     impl<T> Table<T> {
@@ -64,8 +64,72 @@ async fn two_instantiations_of_an_impl_cannot_share_a_store() {
             size_of::<T>()
         }
     }
-    assert_eq!(Table::<u8>::size().await, 1);
-    Table::<u16>::size().await;
+    let _sandbox = sandbox();
+    Table::<u8>::size().await;
+}
+
+#[tokio::test]
+#[should_panic(expected = "`store` needs a non-generic function")]
+async fn a_provided_trait_method_is_refused_a_store_at_its_first_call() {
+    trait Table: Sized {
+        #[cached(ttl = 600, name = "sizes", store = MemoryStore::default())]
+        async fn size() -> usize {
+            size_of::<Self>()
+        }
+    }
+    impl Table for u8 {}
+    u8::size().await;
+}
+
+#[tokio::test]
+#[should_panic(expected = "`store` needs a non-generic function")]
+async fn two_instantiations_cannot_share_a_store_that_configure_adds() {
+    #[cached(ttl = 600, name = "sizes", configure = |b| b.store(MemoryStore::default()))]
+    async fn size<T>() -> usize {
+        size_of::<T>()
+    }
+    assert_eq!(size::<u8>().await, 1);
+    size::<u16>().await;
+}
+
+#[tokio::test]
+async fn an_impl_with_one_instantiation_may_have_a_store() {
+    const LEN: usize = 1 + 1;
+    struct Table<'a, T, const N: usize>(PhantomData<&'a T>);
+
+    impl Table<'_, [u8; LEN], { LEN + 1 }> {
+        #[cached(ttl = 600, name = "inherent", store = MemoryStore::default())]
+        async fn inherent() -> u8 {
+            1
+        }
+    }
+
+    trait Rows {
+        async fn rows(&self, of: &str) -> usize;
+    }
+
+    #[async_trait::async_trait]
+    trait BoxedRows {
+        async fn boxed(&self, of: &str) -> usize;
+    }
+
+    impl Rows for Table<'_, u8, 0> {
+        #[cached(ttl = 600, across_instances, name = "rows", store = MemoryStore::default())]
+        async fn rows(&self, of: &str) -> usize {
+            of.len()
+        }
+    }
+
+    #[async_trait::async_trait]
+    impl BoxedRows for Table<'_, u8, 0> {
+        #[cached(ttl = 600, across_instances, name = "boxed", store = MemoryStore::default())]
+        async fn boxed(&self, of: &str) -> usize {
+            of.len()
+        }
+    }
+    assert_eq!(Table::inherent().await, 1);
+    assert_eq!(Table(PhantomData).rows("ab").await, LEN);
+    assert_eq!(Table(PhantomData).boxed("abc").await, 3);
 }
 
 #[tokio::test]
