@@ -94,9 +94,11 @@ impl KeyBuilder {
         self
     }
 
-    /// Leaves the parameters with these names out, whether they are added before or after.
-    pub fn ignore_params(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.ignored.extend(names.into_iter().map(Into::into));
+    /// Leaves the parameters with these names out, whether they are added before or after. A name
+    /// that ends in `*` is a prefix.
+    pub fn ignore_params(mut self, names: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        let names = names.into_iter().map(|name| name.as_ref().to_owned());
+        self.ignored.extend(names);
         self
     }
 
@@ -124,8 +126,11 @@ impl KeyBuilder {
         push(&mut canonical, 'P', &self.path);
         let path = (canonical.len() - self.path.len(), canonical.len());
         self.ignored.sort_unstable();
-        self.params
-            .retain(|(name, _)| self.ignored.binary_search(name).is_err());
+        let prefixes = Vec::from_iter(self.ignored.iter().filter_map(|it| it.strip_suffix('*')));
+        self.params.retain(|(name, _)| {
+            self.ignored.binary_search(name).is_err()
+                && !prefixes.iter().any(|prefix| name.starts_with(prefix))
+        });
         for (letter, mut pairs) in [('Q', self.params), ('H', self.headers)] {
             // Stable, so repeats keep their order.
             pairs.sort_by(|(a, _), (b, _)| a.cmp(b));

@@ -34,8 +34,8 @@ pub struct Tags {
 
 impl Tags {
     /// Collects `tags`.
-    pub fn new(tags: impl IntoIterator<Item: Into<String>>) -> Self {
-        let mut names: Vec<String> = tags.into_iter().map(Into::into).collect();
+    pub fn new(tags: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        let mut names = Vec::from_iter(tags.into_iter().map(|tag| tag.as_ref().to_owned()));
         names.sort_unstable();
         names.dedup();
         Self {
