@@ -37,6 +37,7 @@
 mod body;
 mod bounds;
 mod builder;
+mod config;
 mod flow;
 mod layer;
 mod reason;

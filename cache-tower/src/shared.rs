@@ -4,7 +4,7 @@ use cache_core::Cache;
 use parking_lot::Mutex;
 
 use crate::body::Budget;
-use crate::builder::config::Config;
+use crate::config::Config;
 use crate::request::key::Key;
 use crate::response::status::Refusals;
 use crate::storage::Storage;

@@ -1,35 +1,9 @@
 //! The options for gRPC.
 
-use std::collections::HashMap;
 use std::time::Duration;
-
-use http::request::Parts;
 
 use super::CacheLayerBuilder;
 use crate::rules::fields;
-
-#[derive(Clone)]
-pub(crate) struct Methods {
-    ttls: HashMap<String, Duration>,
-    pub max_request: usize,
-}
-
-impl Default for Methods {
-    fn default() -> Self {
-        Self {
-            ttls: HashMap::new(),
-            max_request: 64 << 10,
-        }
-    }
-}
-
-impl Methods {
-    pub fn ttl(&self, head: &Parts) -> Option<Duration> {
-        // gRPC-Web has its status inside the body. Put this layer inside the one that translates.
-        let is_web = fields::has_media_type(&head.headers, "application/grpc-web");
-        self.ttls.get(head.uri.path()).copied().filter(|_| !is_web)
-    }
-}
 
 impl CacheLayerBuilder {
     /// Caches the unary method at `path`, such as `/stations.Stations/Get`, for `ttl`.

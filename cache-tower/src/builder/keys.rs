@@ -6,7 +6,7 @@ use http::HeaderName;
 use http::request::Parts;
 
 use super::CacheLayerBuilder;
-use super::config::Config;
+use crate::config::Config;
 use crate::rules::url::TRACKING_PARAMS;
 
 impl CacheLayerBuilder {

@@ -1,6 +1,5 @@
 //! Configuring a layer: its mode, lifetimes and limits. The options for keys are in `keys`.
 
-pub(crate) mod config;
 #[cfg(feature = "tonic")]
 mod grpc;
 mod keys;
@@ -12,7 +11,7 @@ use std::time::Duration;
 
 use cache_core::{Cache, Clock, ConfigError};
 
-use self::config::Config;
+use crate::config::Config;
 use crate::layer::CacheLayer;
 use crate::request::key::{self, Key};
 use crate::rules::fields;

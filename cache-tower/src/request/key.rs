@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
-use crate::builder::config::Config;
+use crate::config::Config;
 use crate::reason::Reason;
 use crate::rules::url::{self, Target};
 use crate::rules::vary::Selector;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use http::request::Parts;
 
-use crate::builder::config::Config;
+use crate::config::Config;
 use crate::reason::Reason;
 use crate::request::key::Primary;
 use crate::rules::request::{self, Wants};

@@ -1,5 +1,7 @@
 //! A layer's options, once the builder has checked them.
 
+#[cfg(feature = "tonic")]
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,7 +30,7 @@ pub(crate) struct Config {
     /// With a store: see [`crate::request::key::scope`].
     pub scope: Option<[u8; 32]>,
     #[cfg(feature = "tonic")]
-    pub grpc: super::grpc::Methods,
+    pub grpc: GrpcMethods,
 }
 
 impl Default for Config {
@@ -54,7 +56,7 @@ impl Default for Config {
             store_timeout: Duration::from_secs(2),
             scope: None,
             #[cfg(feature = "tonic")]
-            grpc: super::grpc::Methods::default(),
+            grpc: GrpcMethods::default(),
         }
     }
 }
@@ -63,5 +65,31 @@ impl Config {
     #[inline]
     pub fn partition_of(&self, request: &Parts) -> Option<String> {
         self.partition.as_ref()?(request)
+    }
+}
+
+#[cfg(feature = "tonic")]
+#[derive(Clone)]
+pub(crate) struct GrpcMethods {
+    pub ttls: HashMap<String, Duration>,
+    pub max_request: usize,
+}
+
+#[cfg(feature = "tonic")]
+impl Default for GrpcMethods {
+    fn default() -> Self {
+        Self {
+            ttls: HashMap::new(),
+            max_request: 64 << 10,
+        }
+    }
+}
+
+#[cfg(feature = "tonic")]
+impl GrpcMethods {
+    pub fn ttl(&self, head: &Parts) -> Option<Duration> {
+        // gRPC-Web has its status inside the body. Put this layer inside the one that translates.
+        let is_web = crate::rules::fields::has_media_type(&head.headers, "application/grpc-web");
+        self.ttls.get(head.uri.path()).copied().filter(|_| !is_web)
     }
 }
