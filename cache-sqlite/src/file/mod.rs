@@ -47,6 +47,10 @@ impl File {
     fn connect(path: &Path) -> Result<Self> {
         let inode = identify::inode(path)?;
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        #[allow(
+            unused_mut,
+            reason = "only some of the supported versions of rusqlite need it"
+        )]
         let mut db = Connection::open_with_flags(path, flags)?;
         db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         db.set_prepared_statement_cache_capacity(48);
