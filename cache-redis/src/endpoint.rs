@@ -171,9 +171,21 @@ impl Endpoint {
     }
 }
 
-impl<T: AsRef<str>> From<T> for Endpoint {
-    fn from(url: T) -> Self {
-        Self::new(url.as_ref())
+impl From<&str> for Endpoint {
+    fn from(url: &str) -> Self {
+        Self::new(url)
+    }
+}
+
+impl From<&String> for Endpoint {
+    fn from(url: &String) -> Self {
+        Self::new(url)
+    }
+}
+
+impl From<String> for Endpoint {
+    fn from(url: String) -> Self {
+        Self::new(url)
     }
 }
 

@@ -14,14 +14,12 @@ use crate::endpoint::invalid;
 
 /// Whom to trust and who to be over TLS. The default trusts the system's roots.
 ///
-/// It uses the process's default rustls provider if one is installed, and otherwise ring. For
-/// anything else, convert a rustls `ClientConfig` with `Tls::from`.
+/// It uses the process's default rustls provider if one is installed, and otherwise ring.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Tls {
     roots: Option<Vec<u8>>,
     identity: Option<(Vec<u8>, Vec<u8>)>,
-    config: Option<Arc<ClientConfig>>,
 }
 
 impl Tls {
@@ -43,12 +41,6 @@ impl Tls {
     }
 
     pub(crate) fn connector(self) -> RedisResult<TlsConnector> {
-        if let Some(config) = self.config {
-            if self.roots.is_some() || self.identity.is_some() {
-                return Err(invalid("a rustls ClientConfig brings its own certificates"));
-            }
-            return Ok(config.into());
-        }
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(match &self.roots {
             Some(pem) => certificates(pem)?,
@@ -80,15 +72,6 @@ impl Tls {
             None => builder.with_no_client_auth(),
         };
         Ok(Arc::new(config).into())
-    }
-}
-
-impl From<ClientConfig> for Tls {
-    fn from(config: ClientConfig) -> Self {
-        Self {
-            config: Some(Arc::new(config)),
-            ..Self::default()
-        }
     }
 }
 

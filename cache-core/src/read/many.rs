@@ -5,6 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::future::Future;
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::{fmt, mem};
 
@@ -50,10 +51,7 @@ impl<K: CacheKey, V: CacheValue> Cache<K, V> {
     }
 
     /// A read of many keys, with options.
-    pub fn entries<E>(
-        &self,
-        keys: impl IntoIterator<Item = K>,
-    ) -> Entries<'_, K, V, fn(&E) -> bool> {
+    pub fn entries<E>(&self, keys: impl IntoIterator<Item = K>) -> Entries<'_, K, V, E> {
         let mut seen = HashSet::new();
         Entries {
             engine: &self.engine,
@@ -62,41 +60,41 @@ impl<K: CacheKey, V: CacheValue> Cache<K, V> {
                 .filter(|key| seen.insert(key.clone()))
                 .collect(),
             stale_if: |_| true,
+            error: PhantomData,
         }
     }
 }
 
-/// One read of many keys, from [`Cache::entries`].
+/// One read of many keys, from [`Cache::entries`]. `E` is the loader's error.
 #[must_use = "entries do nothing until `or_load` is awaited"]
-pub struct Entries<'a, K, V, P> {
+pub struct Entries<'a, K, V, E, P = fn(&E) -> bool> {
     engine: &'a Arc<Engine<K, V>>,
     wanted: Vec<K>,
     stale_if: P,
+    error: PhantomData<fn(E) -> E>,
 }
 
-impl<'a, K: CacheKey, V: CacheValue, E> Entries<'a, K, V, fn(&E) -> bool> {
+impl<'a, K: CacheKey, V: CacheValue, E, P: Fn(&E) -> bool> Entries<'a, K, V, E, P> {
     /// Chooses the errors that stale values may cover, as [`Entry::stale_if`](super::Entry::stale_if) does.
-    pub fn stale_if<P: Fn(&E) -> bool>(self, stale_if: P) -> Entries<'a, K, V, P> {
+    pub fn stale_if<S: Fn(&E) -> bool>(self, stale_if: S) -> Entries<'a, K, V, E, S> {
         Entries {
             engine: self.engine,
             wanted: self.wanted,
             stale_if,
+            error: PhantomData,
         }
     }
-}
 
-impl<K: CacheKey, V: CacheValue, P> Entries<'_, K, V, P> {
     /// See [`Cache::get_or_load_many`].
     ///
     /// # Errors
     ///
     /// The loader's, unless stale values cover all the keys that it was given.
-    pub async fn or_load<E, F, I>(
+    pub async fn or_load<F, I>(
         mut self,
         mut load: impl FnMut(Vec<K>) -> F,
     ) -> Result<HashMap<K, V>, E>
     where
-        P: Fn(&E) -> bool,
         F: Future<Output = Result<I, E>>,
         I: IntoIterator<Item = (K, V)>,
     {
@@ -131,14 +129,13 @@ impl<K: CacheKey, V: CacheValue, P> Entries<'_, K, V, P> {
         Ok(values)
     }
 
-    async fn load_batch<E, F, I>(
+    async fn load_batch<F, I>(
         &mut self,
         mut led: Vec<Load<K, V>>,
         load: impl FnOnce(Vec<K>) -> F,
         values: &mut HashMap<K, V>,
     ) -> Result<(), E>
     where
-        P: Fn(&E) -> bool,
         F: Future<Output = Result<I, E>>,
         I: IntoIterator<Item = (K, V)>,
     {
@@ -202,7 +199,7 @@ impl<K: CacheKey, V: CacheValue, P> Entries<'_, K, V, P> {
     }
 }
 
-impl<K, V, P> fmt::Debug for Entries<'_, K, V, P> {
+impl<K, V, E, P> fmt::Debug for Entries<'_, K, V, E, P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Entries")
             .field("keys", &self.wanted.len())

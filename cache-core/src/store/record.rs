@@ -86,6 +86,7 @@ impl Record {
     ///
     /// That is how a store knows when
     /// [`key_changed_before_answer`](super::Subscribers::key_changed_before_answer) is safe.
+    #[doc(hidden)]
     pub fn hold_until_placed(&self, guard: impl Any + Send + Sync) {
         _ = self.guard.set(Box::new(guard));
     }

@@ -38,6 +38,7 @@ impl Subscribers {
     /// [`key_changed`](Self::key_changed), sparing the loads in flight: a waiter hears of the very
     /// commit that it waits for. Only for a store that knows that no answer which it has given for
     /// `key` is still on its way to memory.
+    #[doc(hidden)]
     pub fn key_changed_before_answer(&self, key: Digest) {
         let selector = Selector::Digest(key.as_key_tag());
         for cache in self.0.members() {
