@@ -39,8 +39,11 @@ impl<K: CacheKey, V: CacheValue> Cache<K, V> {
     /// # async fn show(stations: Cache<(), Vec<String>>) {
     /// let triggers = Triggers::new();
     /// let mut watch = stations.watch((), list).triggers(&triggers).every(Duration::from_secs(10)).start();
-    /// while let Some(Ok(found)) = watch.next().await {
-    ///     println!("{} stations", found.value.len());
+    /// while let Some(result) = watch.next().await {
+    ///     match result {
+    ///         Ok(found) => println!("{} stations", found.value.len()),
+    ///         Err(error) => eprintln!("{error}"), // the watch goes on
+    ///     }
     /// }
     /// # }
     /// ```
