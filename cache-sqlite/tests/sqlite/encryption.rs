@@ -1,7 +1,7 @@
 //! `Encrypted` around a real store.
 
 use cache_core::store::{Encrypted, EncryptedBuilder, Secret, contract};
-use cache_core::{MockClock, Outcome, Sandbox, Store, tagged};
+use cache_core::{Outcome, Store, tagged};
 
 use crate::support::{Disk, read, users};
 
@@ -73,7 +73,6 @@ async fn a_tampered_or_swapped_entry_is_a_counted_miss_and_is_replaced() {
 
 #[tokio::test]
 async fn tagged_reaches_hidden_tags_before_any_cache_is_built() {
-    let _sandbox = Sandbox::enter(MockClock::new());
     let disk = Disk::new();
     read(&users(encrypted(&disk, 1).build()).build(), 42, "Ada").await;
 

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use cache_core::{MockClock, Outcome, Sandbox, tagged};
+use cache_core::{Outcome, tagged};
 use cache_sqlite::{Error, ErrorKind};
 
 use crate::support::{Disk, NEVER, in_time, read, until, users};
 
 #[tokio::test]
 async fn erase_reaches_a_file_that_no_cache_has_used() {
-    let _sandbox = Sandbox::enter(MockClock::new());
     let disk = Disk::new();
     let cache = disk.users().await;
     read(&cache, 42, "Ada Lovelace").await;

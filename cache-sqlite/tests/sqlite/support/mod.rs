@@ -5,10 +5,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use cache_core::{Cache, CacheBuilder, Outcome, Store};
+use cache_core::{Cache, CacheBuilder, Outcome, Sandbox, Store, SystemClock};
 use cache_sqlite::{SqliteStore, SqliteStoreBuilder};
 use rusqlite::Connection;
 use tempfile::TempDir;
+use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 pub const TTL: Duration = Duration::from_secs(3600);
@@ -23,6 +24,8 @@ pub type Users = Cache<u64, String>;
 pub struct Disk {
     pub path: PathBuf,
     pub folder: TempDir,
+    /// Hides the test's caches from the metrics publisher, which would hold one past its `drop`.
+    _sandbox: Option<Sandbox>,
 }
 
 impl Disk {
@@ -30,7 +33,14 @@ impl Disk {
         let folder = tempfile::tempdir().unwrap();
         // With characters that mean something in a URI.
         let path = folder.path().join("cache #1 100%.db");
-        Self { path, folder }
+        let _sandbox = Handle::try_current()
+            .ok()
+            .map(|_| Sandbox::enter(SystemClock::new()));
+        Self {
+            path,
+            folder,
+            _sandbox,
+        }
     }
 
     pub fn builder(&self) -> SqliteStoreBuilder {
