@@ -130,3 +130,20 @@ impl Life {
         self.fresh_until.minus(ahead.min(half))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_refresh_is_due_in_the_first_half_of_the_ttl() {
+        let life = Life {
+            born: Time(0),
+            fetched: Time(0),
+            fresh_until: Time(10),
+            windows: Windows::NONE,
+        };
+        let phases = [4, 5].map(|now| life.phase(Time(now), Duration::MAX).unwrap());
+        assert_eq!(phases, [Phase::Fresh, Phase::RefreshDue]);
+    }
+}

@@ -212,3 +212,46 @@ impl<K, V> Policy<K, V> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Zero is its negative answer.
+    fn policy() -> Policy<(), u8> {
+        Policy {
+            negative: Some((Duration::from_nanos(50), Box::new(|&value| value == 0))),
+            ..Policy::default()
+        }
+    }
+
+    #[test]
+    fn retention_caps_a_negative_answer_and_the_life_that_a_store_is_told() {
+        let mut policy = policy();
+        policy.ttl = Some(Span(50));
+        policy.windows.retention = Span(20);
+        let life = policy.allow(&(), &0).life(Time(0), Time(0));
+        assert_eq!((life.end(), policy.life().as_nanos()), (Time(20), 20));
+    }
+
+    #[test]
+    fn jitter_does_not_end_an_endless_life() {
+        let mut policy = policy();
+        policy.jitter = 1.0;
+        assert_eq!(policy.allow(&(), &1).ttl, Span::FOREVER);
+    }
+
+    #[test]
+    fn another_process_keeps_its_windows_only_where_this_one_sets_no_ttl() {
+        let window = |policy: &Policy<(), u8>, value| {
+            let mut life = policy.allow(&(), &value).life(Time(0), Time(0));
+            life.windows.on_error = Span(9);
+            policy.cap(&(), &value, &mut life);
+            life.windows.on_error.0
+        };
+        let mut policy = policy();
+        assert_eq!([window(&policy, 1), window(&policy, 0)], [9, 0]);
+        policy.ttl = Some(Span::FOREVER);
+        assert_eq!(window(&policy, 1), 0);
+    }
+}

@@ -12,3 +12,14 @@ impl<K: Hash + ?Sized> fmt::Display for Redacted<'_, K> {
         write!(f, "{:016x}", SIPHASH.hash_one(self.0))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn equal_keys_look_alike_and_others_do_not() {
+        let [one, same, other] = ["a", "a", "b"].map(|key| Redacted(key).to_string());
+        assert!(one == same && one != other && one.len() == 16);
+    }
+}

@@ -224,3 +224,25 @@ impl fmt::Debug for Stats {
         fields.finish()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Counter::*;
+    use super::*;
+
+    #[test]
+    fn each_counter_has_a_place_of_its_own() {
+        let reads = Outcome::ALL.iter().copied().map(Read);
+        let evictions = Eviction::ALL.iter().copied().map(Evicted);
+        let rest = [
+            Absent,
+            Loads,
+            LoadErrors,
+            LoadNanos,
+            StoreErrors,
+            Undecodable,
+        ];
+        let places = reads.chain(evictions).chain(rest).map(Counter::index);
+        assert!(places.eq(0..COUNTERS));
+    }
+}

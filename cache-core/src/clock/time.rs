@@ -106,3 +106,30 @@ impl TimeSource {
         (deadline != Time::NEVER).then(|| self.clock().sleep_until(deadline.to_clock()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_clock_reaches_never() {
+        assert!(Time::from_clock(Duration::MAX) < Time::NEVER);
+    }
+
+    #[test]
+    fn the_coarse_clock_is_behind_by_no_more_than_its_lag() {
+        let time = TimeSource::System;
+        for _ in 0..100 {
+            let (before, coarse, after) = (time.now(), time.coarse(), time.now());
+            assert!(before <= coarse.plus(time.coarse_lag()) && coarse <= after);
+        }
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn the_system_clock_is_the_kernels() {
+        use rustix::time::{ClockId, clock_gettime};
+        let kernel = || Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap();
+        assert!([kernel(), SystemClock.now(), kernel()].is_sorted());
+    }
+}

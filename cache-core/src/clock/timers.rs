@@ -100,3 +100,26 @@ impl Drop for Timer {
         let _waker = self.timers.state.lock().pending.remove(&self.id);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use super::*;
+
+    #[test]
+    fn timers_with_one_deadline_are_kept_apart_and_the_thread_parks_until_it() {
+        let (timers, deadline) = (Arc::new(Timers::default()), Duration::from_millis(2));
+        let mut both = [(); 2].map(|()| timers.sleep_until(deadline));
+        for timer in &mut both {
+            let polled = timer.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+            assert!(polled.is_pending());
+        }
+        assert_eq!(timers.state.lock().pending.len(), 2);
+        let start = Instant::now();
+        timers.park(Duration::ZERO);
+        assert!(start.elapsed() >= deadline);
+        drop(both);
+        assert!(timers.state.lock().pending.is_empty());
+    }
+}

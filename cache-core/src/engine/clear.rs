@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::Engine;
+use super::{Engine, News};
 use crate::clock::Time;
 use crate::error::StoreError;
 use crate::group::Member;
@@ -14,7 +14,6 @@ use crate::query::{CacheKey, CacheValue, Query};
 use crate::stats::{Counter, Stats};
 use crate::store::Backing;
 use crate::tags::{BarrierLog, Effect, Selector};
-use crate::watch::News;
 
 /// A large selection lets hits through after this many entries.
 const BATCH: usize = 256;

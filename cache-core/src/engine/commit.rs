@@ -1,7 +1,7 @@
 //! The end of a load that has a value.
 
-use super::Load;
 use super::place::Refusal;
+use super::{Load, News};
 use crate::clock::Time;
 use crate::error::StoreError;
 use crate::flight::Ending;
@@ -10,7 +10,6 @@ use crate::outcome::Eviction;
 use crate::policy::{Allowance, Terms};
 use crate::query::{CacheKey, CacheValue};
 use crate::tags::{Overlap, Tags};
-use crate::watch::News;
 
 /// A value with its life decided.
 pub(crate) struct Answer<V> {

@@ -17,8 +17,11 @@ mod load;
 mod lookup;
 mod place;
 mod sweep;
+#[cfg(test)]
+mod tests;
 mod tier;
 mod waiter;
+mod watchers;
 
 use std::hash::{BuildHasher, Hash};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -31,6 +34,7 @@ pub use self::lookup::{Claim, Held};
 use self::sweep::Sweeper;
 pub use self::tier::Consulted;
 pub use self::waiter::{Waiter, Woken};
+pub(crate) use self::watchers::{Inbox, News, Watchers};
 use crate::clock::{Clock, Span, TimeSource};
 use crate::flight::Flights;
 use crate::group::Membership;
@@ -43,7 +47,6 @@ use crate::stats::{Counter, Counters, Stats};
 use crate::store::Tier;
 use crate::sync::{Mutex, RandomState};
 use crate::tags::BarrierLog;
-use crate::watch::Watchers;
 
 type FlightsLock<K, V> = CachePadded<Mutex<Flights<K, V>>>;
 

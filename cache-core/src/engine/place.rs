@@ -1,6 +1,6 @@
 //! Putting a value into memory: the part that loads, insertions and stores have in common.
 
-use super::Engine;
+use super::{Engine, News};
 use crate::clock::Time;
 use crate::life::Life;
 use crate::memory::{Address, Entry, Label, Removed};
@@ -8,7 +8,6 @@ use crate::outcome::Eviction;
 use crate::query::{CacheKey, CacheValue};
 use crate::redact::Redacted;
 use crate::tags::Tags;
-use crate::watch::News;
 
 /// Why a value was not stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

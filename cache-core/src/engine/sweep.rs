@@ -107,7 +107,6 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
         let now = self.time.now();
         {
             let mut alarm = self.sweeper.alarm.lock();
-            alarm.generation += 1;
             alarm.rests_until = now.plus(REST);
             self.sweeper.covers_from.store(Time::NEVER.0, SeqCst);
         }

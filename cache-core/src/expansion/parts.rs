@@ -147,3 +147,16 @@ tuples! {
     [] (0 P0 K0) (1 P1 K1) (2 P2 K2) (3 P3 K3) (4 P4 K4) (5 P5 K5) (6 P6 K6) (7 P7 K7) (8 P8 K8)
     (9 P9 K9) (10 P10 K10) (11 P11 K11)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Through a cache, only keys with one hash get this far.
+    #[test]
+    fn none_matches_only_none() {
+        let (none, some) = (None::<&u8>, Some(&1_u8));
+        assert!(none.matches(&None) && some.matches(&Some(1)));
+        assert!(!none.matches(&Some(1)) && !some.matches(&None) && !some.matches(&Some(2)));
+    }
+}

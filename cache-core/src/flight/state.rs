@@ -183,3 +183,40 @@ impl<K, V> Flight<K, V> {
         self.queue.take().map_or(Wakeup::Nobody, Wakeup::All)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With a waiter, and the loads that hold it.
+    fn flight(holders: &[u64]) -> Flight<(), ()> {
+        let mut flight = Flight::vacant();
+        holders.iter().for_each(|&it| flight.hold(it, Time::NEVER));
+        flight.newest_load = 3;
+        flight.queue();
+        flight
+    }
+
+    #[test]
+    fn an_answer_supersedes_older_loads_and_leaves_newer_ones_their_holds() {
+        let mut flight = flight(&[1, 2, 3]);
+        flight.answer(2);
+        let superseded = [1, 2, 3].map(|load| flight.is_superseded(load));
+        assert_eq!(superseded, [true, false, false]);
+        assert!(flight.has_answered_since(3) && !flight.has_answered_since(4));
+        assert!(matches!(flight.holds[..], [(3, _)]));
+    }
+
+    #[test]
+    fn giving_up_wakes_as_many_waiters_as_may_load() {
+        let mut flight = flight(&[1, 2, 3]);
+        let mut turns = |load, failed| match flight.give_up(load, failed) {
+            Wakeup::Some(_, turns) => Some(turns),
+            _ => None,
+        };
+        assert_eq!(turns(9, false), None);
+        assert_eq!(turns(1, true), Some(1));
+        assert_eq!(turns(2, true), Some(2));
+        assert_eq!(turns(3, false), Some(1));
+    }
+}

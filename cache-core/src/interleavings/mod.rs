@@ -10,19 +10,30 @@ mod mixed;
 mod world;
 
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
-use shuttle::{Config, Runner};
+use shuttle::{Config, MaxSteps, Runner};
 
 use self::world::World;
+
+/// For a test on one thread: the engine's locks work only where shuttle runs them.
+pub(crate) fn alone(test: impl Fn() + Send + Sync + 'static) {
+    let mut config = config();
+    config.max_steps = MaxSteps::None;
+    Runner::new(RandomScheduler::new_from_seed(0, 1), config).run(test);
+}
+
+fn config() -> Config {
+    let mut config = Config::new();
+    config.stack_size = 1 << 20;
+    config.silence_warnings = true;
+    config
+}
 
 /// Runs `scenario` in random orders, and in orders with few switches, which random ones seldom are.
 fn explore(scenario: impl Fn() + Clone + Send + Sync + 'static) {
     let setting = |name, default| std::env::var(name).map_or(default, |n| n.parse().expect(name));
     let orders = setting("INTERLEAVINGS", 150);
     let seed = setting("SEED", 1) as u64;
-    let mut config = Config::new();
-    config.stack_size = 1 << 20;
-    config.silence_warnings = true;
     let random = RandomScheduler::new_from_seed(seed, orders);
-    Runner::new(random, config.clone()).run(scenario.clone());
-    Runner::new(PctScheduler::new_from_seed(seed, 3, orders), config).run(scenario);
+    Runner::new(random, config()).run(scenario.clone());
+    Runner::new(PctScheduler::new_from_seed(seed, 3, orders), config()).run(scenario);
 }

@@ -53,3 +53,20 @@ impl Ghosts {
         (bucket as usize, ((mixed >> 16) as u16).max(VACANT + 1))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn most_recent_keys_are_recalled_once_and_few_others() {
+        let mut ghosts = Ghosts::default();
+        (1..=200).for_each(|hash| ghosts.remember(hash, 1000));
+        assert!(!ghosts.recall(0), "a vacancy is no key");
+        let mut recalled =
+            |hashes: std::ops::Range<u32>| hashes.filter(|&hash| ghosts.recall(hash)).count();
+        assert!(recalled(1000..2000) < 5);
+        assert!(recalled(1..201) > 170);
+        assert_eq!(recalled(1..201), 0);
+    }
+}

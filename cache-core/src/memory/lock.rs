@@ -172,3 +172,30 @@ impl<T> Deref for Reading<'_, T> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::interleavings::alone;
+
+    #[test]
+    fn readers_at_once_spread_over_the_desks_and_a_write_recalls_them_all() {
+        alone(|| {
+            let lock = LendingLock::new(0, 2);
+            let at_a_desk = || {
+                let mut reads = (0..QUIET + 8).map(|_| lock.read_often());
+                reads
+                    .find(|read| matches!(read.0, Place::Desk(..)))
+                    .unwrap()
+            };
+            for round in 0..3 {
+                for reading in [(); 4].map(|()| at_a_desk()) {
+                    assert_eq!(*reading, round);
+                    assert!(reading.tally());
+                }
+                lock.write(|value| *value += 1);
+            }
+            assert_eq!(lock.tally(), 12);
+        });
+    }
+}

@@ -11,6 +11,8 @@ mod fifo;
 mod ghosts;
 mod lock;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::available_parallelism;

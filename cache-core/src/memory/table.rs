@@ -177,3 +177,21 @@ impl<K, V> Table<K, V> {
         self.deadlines[block] = self.deadlines[block].min(end);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::tests::entry;
+
+    #[test]
+    fn a_table_grows_seldom_and_by_an_eighth() {
+        let (mut table, mut capacities) = (Table::new(Windows::NONE), Vec::new());
+        for key in 0..1000 {
+            table.insert(entry(key, 0), None);
+            assert!(table.entries.capacity() <= key as usize * 9 / 8 + 4);
+            capacities.push(table.entries.capacity());
+        }
+        capacities.dedup();
+        assert!(capacities.len() < 40, "{capacities:?}");
+    }
+}

@@ -100,7 +100,7 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
                 }
                 Woken::Absent | Woken::Released | Woken::Retry => {}
             }
-            if patience != Time::NEVER && self.time.now() >= patience {
+            if self.time.now() >= patience {
                 patience = Time::NEVER;
                 if let Some(found) = self.serve_meanwhile(query, Phase::StaleIfError) {
                     return Turn::Done(Ok(found));

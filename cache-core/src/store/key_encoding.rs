@@ -4,7 +4,7 @@
 //! compounds end with a full stop, so no encoding is a prefix of another. Variants and fields go by
 //! name, so reordering an enum cannot give one key another's entry. Type names are left out.
 
-use std::fmt::{self, Display};
+use std::fmt;
 
 use serde::ser::{self, Serialize};
 
@@ -19,22 +19,8 @@ pub(super) struct Encoder {
     pub(super) saw_some_null: bool,
 }
 
-#[derive(Debug)]
-pub(super) struct Refused;
-
-impl Display for Refused {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("refused by its `Serialize`")
-    }
-}
-
-impl std::error::Error for Refused {}
-
-impl ser::Error for Refused {
-    fn custom<T: Display>(_message: T) -> Self {
-        Self
-    }
-}
+/// It drops the message of a `Serialize` that fails, which may quote the key.
+type Refused = fmt::Error;
 
 type Done = Result<(), Refused>;
 
@@ -217,4 +203,27 @@ compounds! {
     SerializeMap { serialize_key(), serialize_value() }
     SerializeStruct { serialize_field(name) }
     SerializeStructVariant { serialize_field(name) }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+    use std::net::Ipv4Addr;
+
+    use super::*;
+
+    fn shown(item: impl Serialize) -> String {
+        let bytes = Encoder::run(&item).unwrap().bytes;
+        bytes.escape_ascii().to_string().replace("\\x0", "")
+    }
+
+    /// Stored entries are found by these bytes.
+    #[test]
+    fn version_1_never_changes() {
+        assert_eq!(shown((1_u8, 2_u16, 3_i8, true, 'x')), "(a1b02f3B1C000x.");
+        assert_eq!(shown([None, Some(())]), "(NSU.");
+        assert_eq!(shown(Ok::<_, ()>(vec!["k"])), "V00000002Ok[T00000001k.");
+        assert_eq!(shown(BTreeMap::from([(1_u8, 2_u8)])), "{a1a2.");
+        assert_eq!(shown(Ipv4Addr::new(1, 2, 3, 4)), "(a1a2a3a4.");
+    }
 }

@@ -163,3 +163,41 @@ impl Drop for Barrier {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::interleavings::alone;
+
+    fn select(log: &Arc<BarrierLog>, text: &str) {
+        drop(log.raise(Selector::Digest(text.into()), Effect::Invalidate));
+    }
+
+    #[test]
+    fn a_selection_that_ended_before_a_load_began_does_not_overlap_it() {
+        alone(|| {
+            let log = Arc::default();
+            select(&log, "before");
+            let began = Epoch::now();
+            select(&Arc::default(), "elsewhere");
+            assert!(!log.overlap(began, |_| true).invalidated);
+        });
+    }
+
+    #[test]
+    fn the_log_remembers_1024_selections_or_256_kib_and_the_rest_match() {
+        for (bytes, remembered) in [(1, 1024), (64 * 1024, 4)] {
+            alone(move || {
+                let (log, text) = (Arc::default(), "x".repeat(bytes));
+                // Twice, since what is forgotten has to make room.
+                for _ in 0..2 {
+                    let began = Epoch::now();
+                    (0..remembered).for_each(|_| select(&log, &text));
+                    assert!(!log.overlap(began, |_| false).invalidated);
+                    select(&log, &text);
+                    assert!(log.overlap(began, |_| false).invalidated);
+                }
+            });
+        }
+    }
+}

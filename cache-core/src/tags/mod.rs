@@ -115,3 +115,15 @@ impl Selector {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tags_and_selectors_weigh_their_text() {
+        assert!(Tags::new([""; 0]).is_empty());
+        assert_eq!(Tags::new(["ab/", "cde", "ab"]).text_len(), 5);
+        assert_eq!(Selector::path("abc").text_len(), "abc".len() + "abc/".len());
+    }
+}

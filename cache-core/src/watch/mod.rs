@@ -5,9 +5,7 @@ mod fetch;
 mod stream;
 mod task;
 mod triggers;
-mod watchers;
 
 pub use self::builder::WatchBuilder;
 pub use self::stream::Watch;
 pub use self::triggers::Triggers;
-pub(crate) use self::watchers::{News, Watchers};

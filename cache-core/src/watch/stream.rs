@@ -120,3 +120,18 @@ impl<V, E> fmt::Debug for Watch<V, E> {
         f.debug_struct("Watch").finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_item_that_an_invalidation_has_overtaken_is_refused() {
+        let outbox = Outbox::<(), ()>::new();
+        outbox.purge(2);
+        for (stamp, kept) in [(1, false), (2, true), (3, true)] {
+            outbox.post((Err(()), stamp));
+            assert_eq!(outbox.0.lock().latest.take().is_some(), kept);
+        }
+    }
+}

@@ -18,9 +18,7 @@ pub(crate) fn has_validator(response: &HeaderMap) -> bool {
 /// A weak tag, because a layer further out may still change the encoding.
 pub(crate) fn generate_etag(body: &[u8]) -> HeaderValue {
     let digest: [u8; 32] = Sha256::digest(body).into();
-    let half = digest[..16]
-        .iter()
-        .fold(0, |sum, &byte| sum << 8 | u128::from(byte));
+    let half = u128::from_be_bytes(digest.as_chunks().0[0]);
     HeaderValue::try_from(format!("{OUR_PREFIX}{half:032x}\"")).expect("the tag is ASCII")
 }
 
@@ -145,5 +143,15 @@ mod tests {
         let mut alone = headers(&format!("if-none-match: {ours}\n{SINCE}"));
         remove_our_tags(&mut alone);
         assert!(alone.is_empty());
+    }
+
+    #[test]
+    fn without_tags_a_304_describes_the_response_with_its_date() {
+        let stored = HeaderValue::from_static("Thu, 01 Jan 1970 00:01:00 GMT");
+        let dated = |time| {
+            let response = headers(&format!("last-modified: Thu, 01 Jan 1970 {time} GMT"));
+            describes(&response, None, Some(&stored))
+        };
+        assert!(dated("00:01:00") && !dated("00:02:00"));
     }
 }

@@ -148,4 +148,9 @@ mod tests {
             assert!(parse(bad).malformed, "{bad}");
         }
     }
+
+    #[test]
+    fn public_with_an_argument_allows_nothing() {
+        assert!(parse("Public").public && !parse("public=no").public);
+    }
 }

@@ -134,7 +134,10 @@ mod tests {
     #[test]
     fn seconds_are_digits_and_saturate() {
         assert_eq!(seconds(b"\"007\""), Some(Duration::from_secs(7)));
-        assert_eq!(seconds(&[b'9'; 40]), Some(Duration::from_secs(MAX_SECONDS)));
+        assert_eq!(
+            seconds(&[b'9'; 40]),
+            Some(Duration::from_secs(2_147_483_648))
+        );
         for bad in ["", "-1", "+1", "1.0", "'1'", "1a", "\"1"] {
             assert_eq!(seconds(bad.as_bytes()), None, "{bad}");
         }
@@ -162,5 +165,12 @@ mod tests {
             date(&headers("x: Wed, 31 Dec 1969 23:59:59 GMT"), "x"),
             None
         );
+    }
+
+    #[test]
+    fn a_backslash_escapes_only_inside_quotes() {
+        assert_eq!(split(br"a\,b").count(), 2);
+        assert_eq!(unquote(br#""a\"b""#), Some(&br#"a\"b"#[..]));
+        assert_eq!((unquote(br#""a"b""#), unquote(br#""a\""#)), (None, None));
     }
 }

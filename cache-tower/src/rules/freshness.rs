@@ -131,6 +131,7 @@ mod tests {
         let lead = secs(100);
         let age = |lines| initial_age(&headers(lines), Arrival { lead, ..arrival() });
         assert_eq!(age("date: Sun, 09 Sep 2001 01:45:00 GMT"), secs(2));
+        assert_eq!(age("date: Sun, 09 Sep 2001 01:44:57 GMT"), secs(103));
         assert_eq!(age("date: Sun, 09 Sep 2001 01:46:00 GMT"), secs(40));
     }
 
@@ -148,6 +149,13 @@ mod tests {
     }
 
     #[test]
+    fn a_guessed_life_is_a_tenth_of_the_time_unchanged_and_at_most_a_day() {
+        let life = |date| heuristic(&headers(&format!("last-modified: {date} GMT")), arrival());
+        assert_eq!(life("Sun, 09 Sep 2001 01:45:00"), Some(secs(10)));
+        assert_eq!(life("Thu, 01 Jan 1970 00:00:00"), Some(secs(86_400)));
+    }
+
+    #[test]
     fn a_request_narrows_or_widens_what_is_acceptable() {
         let accepts = |value, freshness, window| {
             let request = Directives::parse(&headers(&format!("cache-control: {value}")));
@@ -159,7 +167,7 @@ mod tests {
         assert!(!accepts("min-fresh=11", fresh, 0));
         assert!(!accepts("no-cache", fresh, 0));
         assert!(accepts("", stale, 11) && !accepts("", stale, 10));
-        assert!(!accepts("max-age=99", stale, 11));
+        assert!(!accepts("max-age=99", stale, 11) && !accepts("min-fresh=0", stale, 11));
         assert!(accepts("max-stale", stale, 0) && !accepts("max-stale=9", stale, 11));
     }
 }

@@ -171,4 +171,34 @@ mod tests {
             );
         }
     }
+
+    #[test]
+    fn a_verdict_says_whose_it_is_and_needs_a_grpc_response() {
+        let policy = Policy {
+            stale_while_revalidate: Duration::MAX,
+            ..Policy::default()
+        };
+        let judged = |audience, status, lines: &str| {
+            judge(&policy, audience, Duration::MAX, status, &headers(lines))
+        };
+        let (ok, grpc) = (StatusCode::OK, "content-type: application/grpc");
+        let shared = judged(Audience::Anonymous, ok, grpc).unwrap();
+        assert!(!shared.reuse.private && !shared.marked_private);
+        assert_eq!(shared.reuse.stale_while_revalidate, Duration::MAX);
+        let private = format!("{grpc}\ncache-control: private\nvary: x-region");
+        let own = judged(Audience::Owner, ok, &private).unwrap();
+        assert!(own.reuse.private && own.marked_private && own.vary == ["x-region"]);
+        for (status, lines) in [
+            (ok, "content-type: text/html"),
+            (StatusCode::BAD_GATEWAY, grpc),
+        ] {
+            assert_eq!(judged(Audience::Owner, status, lines), Err(Reason::Status));
+        }
+    }
+
+    #[test]
+    fn only_the_servers_own_failures_are_errors() {
+        let codes = (0..=16).filter(|code| is_error(&headers(&format!("grpc-status: {code}"))));
+        assert_eq!(Vec::from_iter(codes), [2, 4, 13, 14]);
+    }
 }

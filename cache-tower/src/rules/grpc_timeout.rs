@@ -43,6 +43,9 @@ mod tests {
         let left = get(&request).unwrap() - Duration::from_secs(1);
         set(&mut request, left);
         assert_eq!(request, headers("grpc-timeout: 119000m"));
+        set(&mut request, Duration::from_millis(100));
+        assert_eq!(request, headers("grpc-timeout: 100000u"));
+        assert_eq!(get(&headers("grpc-timeout: 1H")).unwrap().as_secs(), 3600);
         for bad in ["", "S", "5", "5s", "-5S"] {
             assert_eq!(get(&headers(&format!("grpc-timeout: {bad}"))), None);
         }

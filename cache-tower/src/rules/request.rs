@@ -128,5 +128,17 @@ mod tests {
         };
         assert!(no_cache("pragma: No-Cache"));
         assert!(!no_cache("pragma: no-cache\ncache-control: max-age=9"));
+        assert!(!no_cache("cache-control: max-age=9\npragma: no-cache"));
+    }
+
+    #[test]
+    fn event_streams_and_garbled_directives_pass_the_cache_by() {
+        let refusal = |lines| wants(&Policy::default(), &headers(lines)).err();
+        assert_eq!(refusal("accept: text/html"), None);
+        assert_eq!(
+            refusal("accept: Text/Event-Stream"),
+            Some(Reason::EventStream)
+        );
+        assert_eq!(refusal("cache-control: no store"), Some(Reason::Malformed));
     }
 }

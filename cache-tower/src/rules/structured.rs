@@ -92,4 +92,22 @@ mod tests {
         assert_eq!(parse("cache-groups: bare"), None);
         assert_eq!(parse(""), Some(vec![]));
     }
+
+    #[test]
+    fn a_false_flag_is_off_and_a_number_does_not_make_it_so() {
+        let parse = |value| targeted(&headers(&format!("cdn-cache-control: {value}"))).unwrap();
+        assert!(!parse("no-store=?0").no_store && parse("no-store=0").no_store);
+        assert!(parse("public=1").public);
+    }
+
+    #[test]
+    fn a_response_has_at_most_128_groups() {
+        let fits = |count| {
+            groups(
+                &headers(&"cache-groups: \"a\"\n".repeat(count)),
+                CACHE_GROUPS,
+            )
+        };
+        assert!(fits(128).is_some() && fits(129).is_none() && fits(130).is_none());
+    }
 }

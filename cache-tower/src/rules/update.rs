@@ -110,4 +110,23 @@ mod tests {
         let expected = "a: 3\na: 4\nb: 1\ncontent-length: 5\ndate:Thu, 01 Jan 1970 00:00:00 GMT";
         assert_eq!(stored, headers(expected));
     }
+
+    #[test]
+    fn a_304_keeps_varying_by_encoding_only_if_the_200_did() {
+        for (before, after) in [
+            ("vary: a", "vary: b"),
+            ("vary: a, Accept-Encoding", "vary: b\nvary: accept-encoding"),
+        ] {
+            let mut stored = headers(before);
+            freshen(&mut stored, &headers("vary: b\ndate: new"), UNIX_EPOCH);
+            assert_eq!(stored, headers(&format!("{after}\ndate: new")));
+        }
+    }
+
+    #[test]
+    fn a_304_does_not_describe_a_body() {
+        let mut sent = headers("content-length: 5\ncontent-type: a/b\netag: \"a\"");
+        strip_for_not_modified(&mut sent);
+        assert_eq!(sent, headers("etag: \"a\""));
+    }
 }

@@ -174,6 +174,7 @@ mod tests {
             "a=9&a=1&b=2&refs=%FF"
         );
         assert_eq!(canonical("utm_source=mail"), None);
+        assert!(matches!(canonical("a=1&b=2"), Some(Cow::Borrowed(_))));
     }
 
     #[test]
@@ -190,6 +191,8 @@ mod tests {
         };
         for (reference, expected) in [
             ("d", "/a/b/d"),
+            ("./d/.", "/a/b/d/"),
+            ("..", "/a/"),
             ("../d?x=a:b#top", "/a/d?x=a:b"),
             ("../../../..", "/"),
             ("", "/a/b/c?q"),

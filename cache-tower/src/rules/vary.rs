@@ -174,4 +174,20 @@ mod tests {
         assert!(selects("en;q=0.2, nl"));
         assert!(!selects("en, nl") && !selects("en, nl;q=0.9") && !selects("nl;q=0"));
     }
+
+    #[test]
+    fn only_the_standard_negotiates_languages_or_ignores_their_order() {
+        let names = [ACCEPT_LANGUAGE];
+        let [one, other] = ["en, de;q=0.5", "de;q=0.5, en"]
+            .map(|value| headers(&format!("accept-language: {value}")));
+        for rfc9111 in [false, true] {
+            let policy = Policy {
+                rfc9111,
+                ..Policy::default()
+            };
+            assert_eq!(preferred_language(&policy, &names, &one).is_some(), rfc9111);
+            let select = |request| selector(&policy, &names, request);
+            assert_eq!(select(&one) == select(&other), rfc9111);
+        }
+    }
 }

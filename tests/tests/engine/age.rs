@@ -1,4 +1,4 @@
-//! Promise 5: age is bounded.
+//! Age is bounded.
 
 use std::time::Duration;
 

@@ -145,3 +145,12 @@ async fn stale_if_chooses_the_errors_to_cover() {
         assert_eq!(read.await.is_ok(), covered);
     }
 }
+
+#[tokio::test]
+async fn a_value_that_is_not_stored_is_still_shared() {
+    let rig = Rig::new(|b| b.store_if(|_| false));
+    let _leader = rig.read("k").await;
+    let (bulk, _) = read_many(&rig, &["k"]).await;
+    rig.origin.answer(1, Ok(1)).await;
+    assert_eq!(bulk.result().await.unwrap()["k"], 1);
+}

@@ -87,3 +87,12 @@ fn the_largest_bounds_reserve_nothing() {
     };
     assert!(allocation_counter::measure(build).bytes_max < 4 << 20);
 }
+
+#[tokio::test]
+async fn a_weigher_without_a_capacity_allows_an_entry_for_each_128_bytes() {
+    let cache = builder().weigher(128 * 10_001, |_, _| 1).build();
+    for key in 0..10_002 {
+        cache.insert(key, 0).await.unwrap();
+    }
+    assert_eq!(cache.len(), 10_001);
+}

@@ -1,4 +1,4 @@
-//! Promise 4: errors are not stored and do not queue.
+//! Errors are not stored and do not queue.
 
 use std::error::Error;
 use std::rc::Rc;
@@ -6,7 +6,7 @@ use std::rc::Rc;
 use cache_core::Cache;
 use cache_core::Outcome::{Coalesced, Miss};
 use futures_util::future::join_all;
-use tests::{Answer, Pending, Rig};
+use tests::{Answer, Pending, Rig, secs};
 
 async fn read_sharing(rig: Rig) -> Answer {
     let entry = rig.cache.entry("k").share_errors();
@@ -119,4 +119,15 @@ async fn shared_errors_cost_one_call_however_many_came_before() {
         reads.result().await;
         reads = Pending::start(join_all((0..10).map(|_| read_sharing(rig.clone())))).await;
     }
+}
+
+#[tokio::test]
+async fn a_shared_error_that_a_stale_value_covers_reaches_nobody() {
+    let rig = Rig::new(|b| b.ttl(secs(60)).stale_if_error(secs(60)));
+    rig.put("k", 0).await;
+    rig.advance(60).await;
+    let read = || Pending::start(read_sharing(rig.clone()));
+    let (leader, waiter) = (read().await, read().await);
+    rig.origin.answer(1, Err("down")).await;
+    assert_eq!([leader.result().await, waiter.result().await], [Ok(0); 2]);
 }

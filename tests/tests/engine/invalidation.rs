@@ -1,4 +1,4 @@
-//! Promise 1: invalidation wins.
+//! Invalidation wins.
 
 use std::sync::{Arc, Mutex};
 

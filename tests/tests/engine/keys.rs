@@ -1,4 +1,4 @@
-//! Promise 8: keys never collide. That they never leak is in the `privacy` suite.
+//! Keys never collide. That they never leak is in the `privacy` suite.
 
 use std::collections::HashMap;
 use std::hash::{Hash, Hasher};

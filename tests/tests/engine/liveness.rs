@@ -1,4 +1,4 @@
-//! Promise 3: nobody hangs.
+//! Nobody hangs.
 
 use std::time::Duration;
 

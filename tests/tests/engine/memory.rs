@@ -1,4 +1,4 @@
-//! Promise 7: memory is bounded and comes back.
+//! Memory is bounded and comes back.
 
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::Duration;

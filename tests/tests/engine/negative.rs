@@ -1,4 +1,4 @@
-//! Promise 6: negative answers have their own TTL.
+//! Negative answers have their own TTL.
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Barrier};

@@ -1,4 +1,4 @@
-//! Promise 2: one load per key.
+//! One load per key.
 
 use std::future::Future;
 use std::pin::Pin;

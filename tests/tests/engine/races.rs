@@ -1,4 +1,4 @@
-//! Promise 1 on real threads: a read never sees less than the last invalidation before it.
+//! Invalidation wins on real threads: a read never sees less than the last invalidation before it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};

@@ -70,13 +70,14 @@ async fn one_call_lists_the_living_caches() {
 #[tokio::test]
 async fn metrics_add_up_caches_of_one_name_and_remember_dropped_ones() {
     let _sandbox = Sandbox::enter(MockClock::new());
-    let _kept = used("users").await;
+    let _kept = (used("users").await, used("users").await);
     drop(used("users").await);
     let page = scrape();
     for line in [
-        r#"cache_reads_total{cache="users",outcome="hit"} 4"#,
-        r#"cache_load_microseconds_total{cache="users"} 4000000"#,
-        r#"cache_entries{cache="users"} 1"#,
+        r#"cache_reads_total{cache="users",outcome="hit"} 6"#,
+        r#"cache_load_microseconds_total{cache="users"} 6000000"#,
+        r#"cache_entries{cache="users"} 2"#,
+        r#"cache_bytes{cache="users"} 224"#,
     ] {
         assert!(
             page.lines().any(|found| found == line),
@@ -119,4 +120,17 @@ async fn a_detached_load_runs_inside_its_callers_span() {
         .instrument(info_span!("request"))
         .await;
     assert_eq!(found.unwrap().value, "request");
+}
+
+#[tokio::test]
+async fn hits_on_a_hot_key_are_counted_and_nothing_else_is() {
+    let rig = Rig::new(|b| b);
+    rig.put("k", 1).await;
+    for _ in 0..100 {
+        rig.cache.get("k").await;
+    }
+    let stats = rig.cache.stats();
+    assert_eq!(stats.count(Outcome::Hit), 100);
+    let evicted = stats.evictions(cache_core::Eviction::Capacity);
+    assert_eq!([stats.absent(), stats.load_errors(), evicted], [0; 3]);
 }

@@ -1,4 +1,4 @@
-//! Promise 9: time is an input.
+//! Time is an input.
 
 use std::sync::mpsc;
 use std::time::Duration;
@@ -94,4 +94,32 @@ fn a_sandbox_gives_its_runtime_a_clock_and_a_reach_of_its_own() {
     assert_eq!(lengths(), [0, 0, 1]);
     cache_core::tagged("sandboxed").invalidate_local();
     assert_eq!(lengths(), [0, 0, 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_tokio_clocks_wall_time_moves_with_it() {
+    let clock = TokioClock::new();
+    let wall = clock.wall();
+    tokio::time::advance(secs(5)).await;
+    assert_eq!(clock.wall(), wall + secs(5));
+}
+
+#[tokio::test]
+async fn leaving_a_sandbox_returns_to_the_one_before() {
+    let clock = MockClock::new();
+    let _outer = Sandbox::enter(clock.clone());
+    drop(Sandbox::enter(MockClock::new()));
+    let cache = Cache::builder().ttl(secs(60)).build();
+    cache.insert(1, ()).await.unwrap();
+    clock.advance(secs(60));
+    assert!(cache.is_empty());
+}
+
+#[tokio::test]
+async fn a_short_life_is_swept_before_a_long_one_that_began_earlier() {
+    let rig = tests::Rig::new(|b| b.ttl_with(|_, &seconds| secs(seconds.into())));
+    rig.put("long", 60).await;
+    rig.put("short", 5).await;
+    rig.advance(5).await;
+    assert_eq!(rig.cache.len(), 1);
 }

@@ -1,7 +1,7 @@
 //! Watches keep a key current.
 
 use cache_core::Outcome::{self, Coalesced, Hit, Miss, Stale};
-use cache_core::{Triggers, Watch, WatchBuilder};
+use cache_core::{Watch, WatchBuilder};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tests::{Answer, Rig, secs, settle};
@@ -9,11 +9,14 @@ use tests::{Answer, Rig, secs, settle};
 type Loader = Box<dyn Fn() -> BoxFuture<'static, Answer> + Send>;
 type Builder = WatchBuilder<String, u32, Loader, &'static str>;
 
-fn rig() -> Rig {
+pub fn rig() -> Rig {
     Rig::new(|b| b.ttl(secs(60)).stale_while_revalidate(secs(600)))
 }
 
-async fn start(rig: &Rig, configure: impl FnOnce(Builder) -> Builder) -> Watch<u32, &'static str> {
+pub async fn start(
+    rig: &Rig,
+    configure: impl FnOnce(Builder) -> Builder,
+) -> Watch<u32, &'static str> {
     let origin = rig.origin.clone();
     let load: Loader = Box::new(move || origin.call().boxed());
     let watch = configure(rig.cache.watch("k".into(), load)).start();
@@ -22,7 +25,7 @@ async fn start(rig: &Rig, configure: impl FnOnce(Builder) -> Builder) -> Watch<u
 }
 
 /// All that the watch has to yield now.
-async fn drain(watch: &mut Watch<u32, &'static str>) -> Vec<(u32, Outcome)> {
+pub async fn drain(watch: &mut Watch<u32, &'static str>) -> Vec<(u32, Outcome)> {
     settle().await;
     let items = std::iter::from_fn(|| watch.next().now_or_never().flatten());
     items
@@ -125,30 +128,6 @@ async fn watchers_and_readers_share_one_load() {
 }
 
 #[tokio::test]
-async fn focus_and_reconnect_refetch_only_a_stale_value_and_can_be_turned_off() {
-    for (set, on) in [Triggers::set_visible, Triggers::set_online]
-        .into_iter()
-        .flat_map(|s| [(s, true), (s, false)])
-    {
-        let (rig, triggers) = (rig(), Triggers::new());
-        rig.put("k", 0).await;
-        let _watch = start(&rig, |b| {
-            b.triggers(&triggers)
-                .refetch_on_focus(on)
-                .refetch_on_reconnect(on)
-        })
-        .await;
-        for (seconds, calls) in [(59, 0), (1, usize::from(on))] {
-            rig.advance(seconds).await;
-            set(&triggers, false);
-            set(&triggers, true);
-            settle().await;
-            assert_eq!(rig.origin.calls(), calls);
-        }
-    }
-}
-
-#[tokio::test]
 async fn reloading_on_invalidation_can_be_turned_off() {
     let rig = rig();
     rig.put("k", 0).await;
@@ -156,40 +135,6 @@ async fn reloading_on_invalidation_can_be_turned_off() {
     rig.cache.invalidate_local("k");
     settle().await;
     assert_eq!(rig.origin.calls(), 0);
-}
-
-#[tokio::test]
-async fn the_interval_refetches_a_fresh_value_pauses_and_stops_with_the_watch() {
-    let (rig, triggers) = (rig(), Triggers::new());
-    rig.put("k", 0).await;
-    let watches = [(); 2].map(|()| start(&rig, |b| b.triggers(&triggers).every(secs(10))));
-    let watches = futures_util::future::join_all(watches).await;
-    let calls_after = async |seconds| {
-        rig.advance(seconds).await;
-        rig.origin.answer_all(Ok(1)).await
-    };
-    assert_eq!(
-        (
-            calls_after(9).await,
-            calls_after(1).await,
-            calls_after(10).await
-        ),
-        (0, 1, 1)
-    );
-    for set in [Triggers::set_visible, Triggers::set_online] {
-        set(&triggers, false);
-        assert_eq!(calls_after(10).await, 0);
-        set(&triggers, true);
-        assert_eq!(calls_after(10).await, 1);
-    }
-    drop(watches);
-    assert_eq!(calls_after(10).await, 0);
-    assert_eq!(
-        tokio::runtime::Handle::current()
-            .metrics()
-            .num_alive_tasks(),
-        0
-    );
 }
 
 #[tokio::test]
@@ -282,4 +227,19 @@ async fn stale_if_chooses_the_errors_to_cover() {
     settle().await;
     rig.origin.answer(1, Err("forbidden")).await;
     assert_eq!(watch.next().now_or_never(), Some(Some(Err("forbidden"))));
+}
+
+#[tokio::test]
+async fn a_value_kept_for_errors_is_shown_only_after_one() {
+    let rig = Rig::new(|b| b.ttl(secs(60)).stale_if_error(secs(60)));
+    rig.put("k", 0).await;
+    rig.advance(60).await;
+    let mut watch = start(&rig, |b| b).await;
+    assert_eq!(drain(&mut watch).await, []);
+    rig.origin.answer(1, Err("down")).await;
+    let mut later = start(&rig, |b| b).await;
+    for watch in [&mut watch, &mut later] {
+        assert_eq!(drain(watch).await, [(0, Outcome::StaleOnError)]);
+    }
+    assert_eq!(rig.origin.calls(), 1);
 }

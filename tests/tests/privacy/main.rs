@@ -1,4 +1,4 @@
-//! Promise 8: keys never leak. This is a program of its own, to hear the logs of every thread.
+//! Keys never leak. This is a program of its own, to hear the logs of every thread.
 
 mod caches;
 mod ear;

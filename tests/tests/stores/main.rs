@@ -1,8 +1,10 @@
 //! A store under a cache, with a store that fails and stalls on demand.
 
+mod contract;
 mod failures;
 mod format;
 mod promises;
+mod reads;
 
 use std::sync::Arc;
 

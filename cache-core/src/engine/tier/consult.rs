@@ -54,7 +54,7 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
         patience: Duration,
     ) -> Result<Acquired, StoreError> {
         let store = &tier.backing.store;
-        if timeout == Duration::MAX && patience == Duration::MAX {
+        if timeout.min(patience) == Duration::MAX {
             return store.acquire(request).await;
         }
         let timer = |span| self.time.timer(self.time.now().plus(span));

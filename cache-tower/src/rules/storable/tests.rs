@@ -176,3 +176,84 @@ fn junk_beside_a_lifetime_never_lengthens_it() {
     }
     assert!(stored > 1000);
 }
+
+fn standard() -> Policy {
+    Policy {
+        rfc9111: true,
+        ..unconfigured()
+    }
+}
+
+#[test]
+fn only_a_shared_standard_cache_obeys_cdn_cache_control_and_then_not_expires() {
+    let life =
+        |policy: Policy, lines| verdict(&policy, Owner, 200, lines).map(|it| it.lifetime.as_secs());
+    let both = "cache-control: max-age=5\ncdn-cache-control: max-age=9";
+    let private = Policy {
+        private: true,
+        ..standard()
+    };
+    let lives = [standard(), private, unconfigured()].map(|policy| life(policy, both));
+    assert_eq!(lives, [Ok(9), Ok(5), Ok(5)]);
+    let dated = "cdn-cache-control: public\nexpires: Thu, 01 Jan 1970 00:01:00 GMT";
+    assert_eq!(life(standard(), dated), Err(Reason::NoFreshness));
+}
+
+#[test]
+fn only_the_standard_shares_must_revalidate_or_stores_beside_must_understand() {
+    let said = "cache-control: max-age=5, must-revalidate";
+    assert!(verdict(&standard(), Credentialed, 200, said).is_ok());
+    let cautious = verdict(&unconfigured(), Credentialed, 200, said);
+    assert_eq!(cautious, Err(Reason::Credentials));
+
+    let said = "cache-control: max-age=5, no-store, must-understand";
+    assert!(verdict(&standard(), Anonymous, 200, said).is_ok());
+    assert_eq!(
+        verdict(&standard(), Anonymous, 299, said),
+        Err(Reason::Status)
+    );
+}
+
+#[test]
+fn what_may_be_reused_and_how() {
+    let judged = |policy: Policy, status, value: &str| {
+        verdict(&policy, Owner, status, &format!("cache-control: {value}")).unwrap()
+    };
+    assert!(judged(configured(), 200, "public, max-age=5").reuse.public);
+    assert!(judged(configured(), 404, "").reuse.must_revalidate);
+    assert!(!judged(configured(), 200, "").reuse.must_revalidate);
+    assert!(
+        judged(configured(), 400, "max-age=5")
+            .reuse
+            .stale_if_error
+            .is_zero()
+    );
+    assert!(judged(configured(), 200, "max-age=5").is_reusable());
+    assert!(!judged(unconfigured(), 302, "private\netag: \"a\"").is_reusable());
+    // For requests with `max-stale`.
+    assert!(!judged(standard(), 200, "max-age=5").keep.is_zero());
+    assert!(
+        judged(standard(), 200, "max-age=5, must-revalidate")
+            .keep
+            .is_zero()
+    );
+}
+
+#[test]
+fn private_in_the_headers_or_the_trailers_keeps_a_response_out_of_a_store() {
+    for (head, trailers) in [
+        ("cache-control: private", ""),
+        ("", "cache-control: private"),
+    ] {
+        let mut verdict = verdict(&configured(), Owner, 200, head).unwrap();
+        check_trailers(&configured(), &mut verdict, &headers(trailers)).unwrap();
+        assert!(verdict.marked_private);
+    }
+}
+
+#[test]
+fn public_states_no_lifetime_and_four_statuses_are_errors() {
+    assert!(!states_lifetime(&headers("cache-control: public")));
+    let errors = (100..600).filter(|&status| is_error(StatusCode::from_u16(status).unwrap()));
+    assert_eq!(Vec::from_iter(errors), [500, 502, 503, 504]);
+}

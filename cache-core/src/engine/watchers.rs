@@ -36,7 +36,7 @@ impl News {
 }
 
 /// News that a watcher has yet to read.
-pub(super) struct Inbox {
+pub(crate) struct Inbox {
     news: Mutex<News>,
     arrived: Notify,
     /// Drops what the reader has yet to take, so that `erase` leaves nothing behind.
@@ -45,7 +45,7 @@ pub(super) struct Inbox {
 }
 
 impl Inbox {
-    pub(super) fn new(purge: impl Fn(u64) + Send + Sync + 'static) -> Self {
+    pub(crate) fn new(purge: impl Fn(u64) + Send + Sync + 'static) -> Self {
         Self {
             news: Mutex::default(),
             arrived: Notify::new(),
@@ -55,7 +55,7 @@ impl Inbox {
     }
 
     /// It may drop values, so no lock may be held.
-    pub(super) fn post(&self, news: News) {
+    pub(crate) fn post(&self, news: News) {
         let mut unread = self.news.lock();
         unread.stored |= news.stored;
         unread.invalidated |= news.invalidated;
@@ -72,13 +72,13 @@ impl Inbox {
     }
 
     /// Also gives the count of invalidations that the news includes.
-    pub(super) fn take(&self) -> (News, u64) {
+    pub(crate) fn take(&self) -> (News, u64) {
         let mut unread = self.news.lock();
         (mem::take(&mut *unread), self.invalidations())
     }
 
     /// Completes when there is unread news that `matters`, and leaves it unread.
-    pub(super) async fn has(&self, matters: impl Fn(News) -> bool) {
+    pub(crate) async fn has(&self, matters: impl Fn(News) -> bool) {
         while !matters(*self.news.lock()) {
             self.arrived.notified().await;
         }
@@ -95,7 +95,7 @@ pub(crate) struct Watchers {
     /// So that a cache without watchers takes no lock.
     count: AtomicUsize,
     state: Mutex<State>,
-    pub(super) barrier_lowered: Notify,
+    pub(crate) barrier_lowered: Notify,
 }
 
 struct State {
@@ -117,7 +117,7 @@ impl Watchers {
         }
     }
 
-    pub(super) fn add(&self, hash: u32, inbox: Arc<Inbox>) -> usize {
+    pub(crate) fn add(&self, hash: u32, inbox: Arc<Inbox>) -> usize {
         let mut state = self.state.lock();
         let id = state.watchers.insert(Watcher {
             hash,
@@ -130,14 +130,14 @@ impl Watchers {
     }
 
     /// A watcher keeps the tags of what it shows, since the entry may expire or be evicted.
-    pub(super) fn retag(&self, id: usize, tags: Tags) {
+    pub(crate) fn retag(&self, id: usize, tags: Tags) {
         let state = &mut *self.state.lock();
         state.by_tag.remove(&state.watchers[id].tags, id);
         state.by_tag.insert(&tags, id);
         state.watchers[id].tags = tags;
     }
 
-    pub(super) fn remove(&self, id: usize) {
+    pub(crate) fn remove(&self, id: usize) {
         let mut state = self.state.lock();
         let watcher = state.watchers.remove(id);
         state.by_hash.remove(&(watcher.hash, id));
