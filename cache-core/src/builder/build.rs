@@ -14,7 +14,7 @@ use crate::store::{Backing, Tier};
 
 const DEFAULT_CAPACITY: u64 = 10_000;
 /// Slots are numbered with 32 bits.
-const MAX_CAPACITY: u64 = u32::MAX as u64 / 2;
+const MAX_CAPACITY: u64 = i32::MAX as u64;
 /// About what an entry costs beside its key and value. With a weigher and no `capacity`, this
 /// keeps the cost of many light entries near the bound in bytes.
 const ENTRY_OVERHEAD: u64 = 128;

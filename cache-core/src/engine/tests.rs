@@ -59,6 +59,24 @@ fn select(engine: &Tested, effect: Effect) -> Clearing {
 }
 
 #[test]
+fn the_fast_path_serves_a_value_for_exactly_its_ttl() {
+    with_engine(|engine, clock| {
+        let stale_if_error = SECOND;
+        engine.begin(0).store(
+            1,
+            Terms {
+                stale_if_error,
+                ..terms(&[])
+            },
+        );
+        clock.advance(59 * SECOND);
+        assert_eq!(engine.hit(&ByRef(&0)).unwrap().age, 59 * SECOND);
+        clock.advance(SECOND);
+        assert!(engine.hit(&ByRef(&0)).is_none());
+    });
+}
+
+#[test]
 fn a_release_lets_every_waiter_go_and_the_load_is_still_stored() {
     with_engine(|engine, _| {
         let (load, waiter) = (lead(engine), wait(engine));

@@ -208,6 +208,14 @@ mod tests {
     }
 
     #[test]
+    fn an_ended_flight_keeps_no_key_and_no_answer() {
+        let mut flight = flight(&[1]);
+        flight.start((), 0);
+        assert_eq!((flight.end(), flight.key), (Some(()), None));
+        assert!(flight.holds.is_empty() && !flight.has_waiters());
+    }
+
+    #[test]
     fn giving_up_wakes_as_many_waiters_as_may_load() {
         let mut flight = flight(&[1, 2, 3]);
         let mut turns = |load, failed| match flight.give_up(load, failed) {
