@@ -67,6 +67,35 @@ fn every_link_leads_to_a_file_and_a_heading() {
     }
 }
 
+#[test]
+fn every_guarantee_names_a_test_that_exists() {
+    fn source(folder: &Path) -> String {
+        let paths = fs::read_dir(folder).unwrap().map(|it| it.unwrap().path());
+        let read = |path: PathBuf| match path.is_dir() {
+            true => source(&path),
+            false => fs::read_to_string(path).unwrap_or_default(),
+        };
+        paths.map(read).collect()
+    }
+    let folders = [
+        "cache-core/src",
+        "cache-redis/tests",
+        "cache-sqlite/tests",
+        "tests/tests",
+    ];
+    let source = folders.map(|folder| source(&root().join(folder))).concat();
+    let page = include_str!("../../docs/guarantees.md");
+    let rows = page.lines().filter(|line| line.starts_with("| **"));
+    let mut named = 0;
+    for cell in rows.filter_map(|row| row.rsplit('|').nth(1)) {
+        for test in cell.split('`').skip(1).step_by(2) {
+            assert!(source.contains(&format!("fn {test}(")), "{test}");
+            named += 1;
+        }
+    }
+    assert!(named >= 20);
+}
+
 fn has_heading(page: &Path, anchor: &str) -> bool {
     let text = fs::read_to_string(page).unwrap();
     let mut headings = text.lines().filter(|line| line.starts_with('#'));
