@@ -48,6 +48,7 @@ mod response;
 mod rules;
 mod service;
 mod shared;
+mod status;
 mod storage;
 mod tags;
 mod timer;

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use crate::body::Budget;
 use crate::config::Config;
 use crate::request::key::Key;
-use crate::response::status::Refusals;
+use crate::status::Refusals;
 use crate::storage::Storage;
 use crate::storage::backlog::Backlog;
 use crate::storage::change::Overdue;

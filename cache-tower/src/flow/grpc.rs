@@ -18,9 +18,9 @@ use crate::flow::exchange::Exchange;
 use crate::reason::Reason;
 use crate::request::key::Primary;
 use crate::request::{Intent, Kind};
-use crate::response::status::Status;
 use crate::rules::{Audience, request};
 use crate::shared::Shared;
+use crate::status::Status;
 
 static KEY_HEADERS: [HeaderName; 3] = [
     CONTENT_TYPE,

@@ -12,9 +12,9 @@ use http::{HeaderMap, StatusCode};
 use crate::reason::Reason;
 use crate::request::Intent;
 use crate::request::key::KeyRef;
-use crate::response::status::{Forward, Status};
 use crate::rules::{Audience, storable};
 use crate::shared::Shared;
+use crate::status::{Forward, Status};
 use crate::storage::Found;
 use crate::storage::uncacheable_keys::Fingerprint;
 

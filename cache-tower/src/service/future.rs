@@ -16,8 +16,8 @@ use crate::bounds::Answer;
 use crate::flow::uncacheable::UncacheableRead;
 use crate::flow::write::Write;
 use crate::reason::Reason;
-use crate::response::status::Status;
 use crate::shared::Shared;
+use crate::status::Status;
 
 /// A request whose response will not be stored, and what is left to do when that comes.
 pub(crate) enum Passage {

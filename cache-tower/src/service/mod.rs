@@ -23,9 +23,9 @@ use crate::reason::Reason;
 use crate::request::key::Primary;
 use crate::request::{Intent, Kind};
 use crate::response;
-use crate::response::status::Status;
 use crate::rules::{conditional, fields};
 use crate::shared::Shared;
+use crate::status::Status;
 
 /// A service behind a [`CacheLayer`](crate::CacheLayer).
 ///

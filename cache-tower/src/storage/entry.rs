@@ -9,10 +9,10 @@ use http::header::{CONTENT_LENGTH, DATE, ETAG, LAST_MODIFIED};
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use crate::request::key::Key;
-use crate::response::hit_headers::HitHeaders;
 use crate::rules::storable::Reuse;
 use crate::rules::vary::Selector;
 use crate::rules::{conditional, fields, update};
+use crate::storage::hit_headers::HitHeaders;
 use crate::tags::Tags;
 
 /// Roughly what an entry and its place in the indexes take, apart from its contents.

@@ -8,6 +8,7 @@ pub(crate) mod change;
 pub(crate) mod entry;
 #[cfg(feature = "serde")]
 mod format;
+pub(crate) mod hit_headers;
 pub(crate) mod save;
 pub(crate) mod seen_paths;
 pub(crate) mod uncacheable_keys;
@@ -22,11 +23,11 @@ use parking_lot::Mutex;
 
 use crate::reason::Reason;
 use crate::request::key::{Key, KeyRef};
-use crate::response::status::Forward;
 use crate::rules::directives::Directives;
 use crate::rules::freshness::{self, Arrival, Freshness};
 use crate::rules::vary::{self, Selector};
 use crate::rules::{Audience, Policy};
+use crate::status::Forward;
 use crate::storage::entry::{Entry, Listed, Stored, Variants};
 
 pub(crate) type Load = __engine::Load<Key, Entry>;

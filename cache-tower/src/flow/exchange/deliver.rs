@@ -4,8 +4,8 @@ use http::Response;
 use http_body::Body;
 
 use crate::body::ResponseBody;
-use crate::response::status::Status;
 use crate::shared::Shared;
+use crate::status::Status;
 use crate::storage::change::Change;
 
 /// A response, what its `Cache-Status` will say, and what it has to wait for.

@@ -15,9 +15,9 @@ use crate::body::ResponseBody;
 use crate::bounds::{Origin, Payload};
 use crate::request::Intent;
 use crate::response;
-use crate::response::status::{Forward, Status};
 use crate::rules::request::Wants;
 use crate::rules::{conditional, fields, storable, update};
+use crate::status::{Forward, Status};
 use crate::storage::{Hit, Load};
 
 impl Exchange {

@@ -33,7 +33,7 @@ use crate::storage::entry::Entry;
 use crate::storage::uncacheable_keys::Fingerprint;
 
 use crate::bounds::{Origin, Payload};
-use crate::response::status::{Forward, Status};
+use crate::status::{Forward, Status};
 use crate::storage::{Found, Hit, Load};
 
 /// A request that has been woken this often without an answer stops waiting. A URL that is

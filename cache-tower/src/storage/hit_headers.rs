@@ -6,7 +6,7 @@ use http::HeaderMap;
 use http::header::{AGE, Entry};
 use parking_lot::RwLock;
 
-use crate::response::status::{CACHE_STATUS, Status};
+use crate::status::{CACHE_STATUS, Status};
 use crate::storage::Hit;
 
 #[derive(Default)]

@@ -1,8 +1,5 @@
 //! Turning a stored response into the answer to one request.
 
-pub(crate) mod hit_headers;
-pub(crate) mod status;
-
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -17,8 +14,8 @@ use crate::request::{Intent, Kind};
 use crate::rules::range::{self, Part};
 use crate::rules::{conditional, update};
 use crate::shared::Shared;
-use crate::storage::Hit;
 use crate::storage::entry::Stored;
+use crate::storage::{Hit, hit_headers};
 
 /// The answer, stamped and counted, to a request without a range from a fresh entry.
 #[inline]

@@ -100,7 +100,7 @@ impl Status {
     }
 
     /// Counts the outcome and writes it on the response. Every response but a
-    /// [prepared](super::hit_headers) one comes through here once.
+    /// [prepared](crate::storage::hit_headers) one comes through here once.
     #[inline]
     pub fn stamp<B>(self, shared: &Shared, mut response: Response<B>) -> Response<B> {
         let member = self.report(shared, response.status());
