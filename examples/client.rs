@@ -47,9 +47,6 @@ async fn main() -> ExitCode {
             if url.scheme() == "https" && !cfg!(feature = "https") {
                 return Err("for an https URL, run this example with `--features https`".into());
             }
-            #[cfg(feature = "https")]
-            #[allow(deprecated, reason = "ring builds with only a C compiler")]
-            let _ = rustls::crypto::ring::default_provider().install_default();
 
             let client = cache(file).await?.reqwest(client.build()?);
             for round in 0..times {

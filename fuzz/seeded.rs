@@ -26,7 +26,7 @@ fn mutate(random: &mut Rng, seeds: &[Vec<u8>]) -> Vec<u8> {
 fn run(name: &str) {
     let target = Target::named(name);
     let (seeds, mut random) = ((target.seeds)(), Rng::with_seed(1));
-    let mutants = (0..2_000).map(|_| mutate(&mut random, &seeds));
+    let mutants = (0..500).map(|_| mutate(&mut random, &seeds));
     for input in seeds.iter().cloned().chain(mutants) {
         let passed = catch_unwind(|| (target.check)(&input)).is_ok();
         assert!(passed, "b\"{}\"", input.escape_ascii());

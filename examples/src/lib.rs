@@ -17,6 +17,10 @@ pub async fn run(usage: &str, program: impl AsyncFnOnce(Arguments) -> Result) ->
         println!("usage: {usage}");
         return ExitCode::SUCCESS;
     }
+    // With this feature no reqwest client can be built without it, even one for plain HTTP.
+    #[cfg(feature = "https")]
+    #[allow(deprecated, reason = "ring builds with only a C compiler")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let Err(error) = program(arguments).await else {
         return ExitCode::SUCCESS;
     };

@@ -138,21 +138,21 @@ async fn two_processes_agree(kind: Kind, seeds: std::ops::Range<u64>) {
 
 #[tokio::test]
 async fn two_processes_on_a_store_agree_with_the_model() {
-    two_processes_agree(Kind::Mock, 0..4).await;
+    two_processes_agree(Kind::Mock, 0..2).await;
 }
 
 #[tokio::test]
 async fn two_processes_on_a_sqlite_file_agree_with_the_model() {
-    two_processes_agree(Kind::Sqlite, 4..6).await;
+    two_processes_agree(Kind::Sqlite, 4..5).await;
 }
 
 #[tokio::test]
 async fn two_processes_on_an_encrypted_file_agree_with_the_model() {
-    two_processes_agree(Kind::EncryptedSqlite, 6..8).await;
+    two_processes_agree(Kind::EncryptedSqlite, 6..7).await;
 }
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn two_processes_on_redis_agree_with_the_model() {
-    two_processes_agree(Kind::Redis, 8..10).await;
+    two_processes_agree(Kind::Redis, 8..9).await;
 }

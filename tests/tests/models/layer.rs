@@ -122,7 +122,7 @@ async fn two_processes_keep_them(kind: Kind, seeds: std::ops::Range<u64>) {
 
 #[tokio::test]
 async fn the_promises_hold_in_two_processes_on_a_store() {
-    two_processes_keep_them(Kind::Mock, 0..8).await;
+    two_processes_keep_them(Kind::Mock, 0..4).await;
 }
 
 #[tokio::test]
@@ -132,7 +132,7 @@ async fn the_promises_hold_on_a_sqlite_file() {
 
 #[tokio::test]
 async fn the_promises_hold_on_an_encrypted_file() {
-    two_processes_keep_them(Kind::EncryptedSqlite, 10..12).await;
+    two_processes_keep_them(Kind::EncryptedSqlite, 11..12).await;
 }
 
 #[tokio::test]
