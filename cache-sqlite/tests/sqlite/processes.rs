@@ -106,7 +106,8 @@ async fn a_process_on_a_deleted_file_does_not_disturb_the_new_one() {
 async fn erase_succeeds_beside_processes_that_read_and_write_without_pause() {
     if let Some(path) = child::file() {
         let cache = users(builder(&path).lazy()).build();
-        child::say(read(&cache, 0, "busy").await.0);
+        // A key that the other child does not write.
+        child::say(read(&cache, 99, "busy").await.0);
         loop {
             let id = fastrand::u64(..20);
             cache.insert(id, "busy".repeat(500)).await.unwrap();
