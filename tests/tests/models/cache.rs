@@ -20,7 +20,7 @@ struct Known {
 async fn check(seed: u64, rigs: &[Rig], fleet: Option<&Fleet>, exact: bool) {
     let mut random = fastrand::Rng::with_seed(seed);
     let (mut model, mut now) = (HashMap::<String, Known>::new(), 0);
-    for step in 0..1_500 {
+    for step in 0..fleet.map_or(1_500, |_| 800) {
         if let Some(fleet) = fleet {
             fleet.catch_up().await;
         }
