@@ -4,10 +4,6 @@ use http::{Request, Response};
 use http_body::Body;
 use tower::Service;
 
-use crate::body::ResponseBody;
-
-pub(crate) type Answer<R, E> = Result<Response<ResponseBody<R>>, E>;
-
 /// The bounds on an inner service, in one place. A refresh runs it in a task of its own.
 pub(crate) trait Origin<B, R>:
     Service<Request<B>, Response = Response<R>, Future: Send> + Clone + Send + 'static

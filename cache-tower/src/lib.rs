@@ -32,8 +32,8 @@
     clippy::return_self_not_must_use
 )]
 
-// A request goes from `service` through `request` to `storage`. Unless that has a fresh hit, one of
-// the modules of `flow` takes it on. It leaves through `response` and `body`. `rules` decides.
+// Each uses only those after it: `service`, `flow`, `response`, `body`, `save`, `shared`, `storage`,
+// `request`, `rules`. A fresh hit skips `flow`.
 mod body;
 mod bounds;
 mod builder;
@@ -46,6 +46,7 @@ mod request;
 mod reqwest;
 mod response;
 mod rules;
+mod save;
 mod service;
 mod shared;
 mod status;

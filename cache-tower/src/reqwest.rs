@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use reqwest::{Body, Client, Error, IntoUrl, Request, Response, ResponseBuilderExt, Url};
 use tower::{Layer, Service, ServiceExt};
 
-use crate::flow::exchange::Redirected;
+use crate::flow::Redirected;
 use crate::{CacheLayer, CacheService};
 
 type Call<T> = Pin<Box<dyn Future<Output = Result<T, Error>> + Send>>;

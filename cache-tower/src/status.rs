@@ -3,12 +3,11 @@
 use std::sync::OnceLock;
 
 use cache_core::Outcome;
-use http::{HeaderName, HeaderValue, Response, StatusCode};
+use http::{HeaderName, HeaderValue, StatusCode};
 use smallvec::SmallVec;
 
 use crate::reason::Reason;
 use crate::rules::freshness::Freshness;
-use crate::shared::Shared;
 
 pub(crate) const CACHE_STATUS: HeaderName = HeaderName::from_static("cache-status");
 
@@ -47,6 +46,25 @@ impl Refusals {
     pub fn new() -> Self {
         let reasons = 0..=Reason::StoreUnavailable as usize;
         Self(reasons.map(|_| Default::default()).collect())
+    }
+
+    /// The member for `status`, which has not stored its response for `reason`.
+    pub fn member(
+        &self,
+        status: &Status,
+        reason: Reason,
+        name: &str,
+        sent: StatusCode,
+    ) -> HeaderValue {
+        let says_no_more = status.forward_status.is_none_or(|origins| origins == sent)
+            && status.freshness.is_none()
+            && status.outcome != Outcome::Coalesced;
+        let forward = status.forward.filter(|_| says_no_more);
+        let member = || status.member(name, sent);
+        match forward.and_then(|forward| self.of(forward, reason)) {
+            Some(made) => made.get_or_init(member).clone(),
+            None => member(),
+        }
     }
 
     fn of(&self, forward: Forward, reason: Reason) -> Option<&OnceLock<HeaderValue>> {
@@ -97,34 +115,6 @@ impl Status {
     pub fn freshness(mut self, freshness: Freshness) -> Self {
         self.freshness = Some(freshness);
         self
-    }
-
-    /// Counts the outcome and writes it on the response. Every response but a
-    /// [prepared](crate::storage::hit_headers) one comes through here once.
-    #[inline]
-    pub fn stamp<B>(self, shared: &Shared, mut response: Response<B>) -> Response<B> {
-        let member = self.report(shared, response.status());
-        // This fails only if the map is full, and the response matters more than the note.
-        let _ = response.headers_mut().try_append(CACHE_STATUS, member);
-        response.extensions_mut().insert(self.outcome);
-        response
-    }
-
-    fn report(&self, shared: &Shared, sent: StatusCode) -> HeaderValue {
-        shared.storage.record(self.outcome);
-        let member = || self.member(&shared.config.name, sent);
-        let Some(Err(reason)) = self.stored else {
-            return member();
-        };
-        reason.log(&shared.config.name);
-        let says_no_more = self.forward_status.is_none_or(|status| status == sent)
-            && self.freshness.is_none()
-            && self.outcome != Outcome::Coalesced;
-        let forward = self.forward.filter(|_| says_no_more);
-        match forward.and_then(|forward| shared.refusals.of(forward, reason)) {
-            Some(made) => made.get_or_init(member).clone(),
-            None => member(),
-        }
     }
 
     pub fn member(&self, name: &str, sent: StatusCode) -> HeaderValue {

@@ -16,7 +16,7 @@ use http_body_util::BodyExt;
 use pin_project_lite::pin_project;
 
 pub(crate) use self::ahead::ReadAhead;
-pub(crate) use self::recorder::{Budget, Recorder};
+pub(crate) use self::recorder::Recorder;
 use self::relay::Relay;
 use crate::bounds::Payload;
 

@@ -1,39 +1,13 @@
 //! Copying a body as it streams past, within the limits.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 
 use http::HeaderMap;
 
 use super::Polled;
 use crate::reason::Reason;
+use crate::save::{Candidate, Change};
 use crate::shared::Shared;
-use crate::storage::change::Change;
-use crate::storage::save::Candidate;
-
-/// The bytes that all unfinished copies may still allocate.
-pub(crate) struct Budget(AtomicUsize);
-
-impl Budget {
-    pub fn new(bytes: usize) -> Self {
-        Self(AtomicUsize::new(bytes))
-    }
-
-    pub fn has(&self, bytes: u64) -> bool {
-        self.0.load(Relaxed) as u64 >= bytes
-    }
-
-    fn take(&self, bytes: usize) -> bool {
-        self.0
-            .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes))
-            .is_ok()
-    }
-
-    fn give_back(&self, bytes: usize) {
-        self.0.fetch_add(bytes, Relaxed);
-    }
-}
 
 /// Each method that ends the recording returns what became of the response.
 pub(crate) struct Recorder {

@@ -18,7 +18,7 @@ use tracing::Instrument;
 
 use super::{Polled, ReadAhead, Recorder};
 use crate::bounds::Payload;
-use crate::storage::change::Change;
+use crate::save::Change;
 use crate::timer::before;
 
 /// How far the task may be ahead of the client. The bytes are bounded by the recorder.

@@ -12,12 +12,12 @@ use sha2::{Digest, Sha256};
 use tower::ServiceExt;
 
 use crate::body::{ReadAhead, ResponseBody};
-use crate::bounds::Answer;
 use crate::bounds::{Origin, Payload};
 use crate::flow::exchange::Exchange;
 use crate::reason::Reason;
 use crate::request::key::Primary;
 use crate::request::{Intent, Kind};
+use crate::response::Answer;
 use crate::rules::{Audience, request};
 use crate::shared::Shared;
 use crate::status::Status;
@@ -78,7 +78,7 @@ impl<B: Payload> Call<B> {
                 .oneshot(Request::from_parts(head, rebuild(body)))
                 .await?;
             let status = Status::bypass(Reason::RequestBody);
-            return Ok(status.stamp(&shared, response.map(ResponseBody::passing)));
+            return Ok(shared.stamp(status, response.map(ResponseBody::passing)));
         };
         key.field(Some(&Sha256::digest(message)));
         let exchange = Exchange::new(shared, intent, &key, &head.headers);

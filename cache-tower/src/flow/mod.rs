@@ -5,3 +5,8 @@ pub(crate) mod exchange;
 pub(crate) mod grpc;
 pub(crate) mod uncacheable;
 pub(crate) mod write;
+
+/// Marks a response that the inner service fetched from another URL than the key's: this one.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "reqwest"), allow(dead_code))]
+pub(crate) struct Redirected(pub String);

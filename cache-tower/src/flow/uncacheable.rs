@@ -13,10 +13,9 @@ use crate::reason::Reason;
 use crate::request::Intent;
 use crate::request::key::KeyRef;
 use crate::rules::{Audience, storable};
-use crate::shared::Shared;
+use crate::shared::{Fingerprint, Shared};
 use crate::status::{Forward, Status};
 use crate::storage::Found;
-use crate::storage::uncacheable_keys::Fingerprint;
 
 pub(crate) struct UncacheableRead {
     fingerprint: Fingerprint,

@@ -9,21 +9,20 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Status
 use tower::ServiceExt;
 
 use crate::body::ResponseBody;
-use crate::bounds::Answer;
 use crate::bounds::{Origin, Payload};
-use crate::flow::exchange::{Exchange, Redirected};
+use crate::flow::Redirected;
+use crate::flow::exchange::Exchange;
 use crate::reason::Reason;
-use crate::request::key;
-use crate::request::key::Primary;
+use crate::request::key::{self, Primary};
 use crate::request::{Intent, Kind};
+use crate::response::Answer;
 use crate::rules::storable;
 use crate::rules::structured::{self, CACHE_GROUP_INVALIDATION};
 use crate::rules::url::{self, Target};
+use crate::save::{self, Change};
 use crate::shared::Shared;
 use crate::status::Status;
 use crate::storage::Load;
-use crate::storage::backlog;
-use crate::storage::change::Change;
 use crate::tags;
 
 /// The URL of an unsafe request. Its response is held back until what it changed has been dropped,
@@ -75,7 +74,7 @@ impl Write {
             let settled = post.exchange.accept(None, response, load, arrival, status);
             return Ok(settled.deliver(&shared).await);
         }
-        Ok(status.stamp(&shared, response.map(ResponseBody::passing)))
+        Ok(shared.stamp(status, response.map(ResponseBody::passing)))
     }
 
     fn target(&self) -> Target<'_> {
@@ -178,13 +177,13 @@ async fn invalidate_everywhere(shared: &Arc<Shared>, tags: Vec<String>) {
     let changes = Vec::from_iter(tags.into_iter().map(|tag| {
         let selection = shared.storage.cache().tagged(&tag);
         if shared.overdue.is_full() {
-            backlog::owe(shared, tag);
+            save::owe(shared, tag);
             return (selection, Reason::StoreUnavailable.into());
         }
         let (invalidation, debtor) = (selection.invalidate(), Arc::clone(shared));
         let change = Change::spawn(shared, async move {
             invalidation.await.map_err(|_| {
-                backlog::owe(&debtor, tag);
+                save::owe(&debtor, tag);
                 Reason::StoreUnavailable
             })
         });

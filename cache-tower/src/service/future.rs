@@ -12,10 +12,10 @@ use tower::util::Oneshot;
 use tower::{Service, ServiceExt};
 
 use crate::body::ResponseBody;
-use crate::bounds::Answer;
 use crate::flow::uncacheable::UncacheableRead;
 use crate::flow::write::Write;
 use crate::reason::Reason;
+use crate::response::Answer;
 use crate::shared::Shared;
 use crate::status::Status;
 
@@ -107,7 +107,7 @@ where
                     }
                     Passage::Write(write) => write.conclude(shared, &response),
                 };
-                Poll::Ready(Ok(status.stamp(shared, response.map(ResponseBody::passing))))
+                Poll::Ready(Ok(shared.stamp(status, response.map(ResponseBody::passing))))
             }
             StateProjection::Boxed { future } => future.as_mut().poll(cx),
         }

@@ -93,7 +93,7 @@ impl<S> CacheService<S> {
             let response =
                 response::from_store(hit.stored, hit.standing.age, &intent, &head.headers);
             let status = Status::new(Outcome::Hit, None).freshness(hit.freshness());
-            return ResponseFuture::ready(status.stamp(shared, response));
+            return ResponseFuture::ready(shared.stamp(status, response));
         }
         if let Some(read) = UncacheableRead::recognise(shared, &intent, key.as_bytes(), &found) {
             return self.pass(head, body, Passage::UncacheableRead(read));

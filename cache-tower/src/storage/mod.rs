@@ -3,15 +3,10 @@
 //! A response without `Vary` stands under its primary key. Otherwise that key holds the list of
 //! variants, and each variant has a key of its own, with its own lifetime and tags.
 
-pub(crate) mod backlog;
-pub(crate) mod change;
 pub(crate) mod entry;
 #[cfg(feature = "serde")]
 mod format;
 pub(crate) mod hit_headers;
-pub(crate) mod save;
-pub(crate) mod seen_paths;
-pub(crate) mod uncacheable_keys;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};

@@ -4,9 +4,9 @@ use http::Response;
 use http_body::Body;
 
 use crate::body::ResponseBody;
+use crate::save::Change;
 use crate::shared::Shared;
 use crate::status::Status;
-use crate::storage::change::Change;
 
 /// A response, what its `Cache-Status` will say, and what it has to wait for.
 pub(crate) struct Settled<R: Body> {
@@ -34,6 +34,6 @@ impl<R: Body> Settled<R> {
         if let Some(change) = self.change {
             self.status.stored = Some(change.wait().await);
         }
-        self.status.stamp(shared, self.response)
+        shared.stamp(self.status, self.response)
     }
 }

@@ -20,20 +20,16 @@ use http::{HeaderMap, Request, Response, StatusCode};
 use http_body::Body;
 
 pub(crate) use self::deliver::Settled;
-pub(crate) use self::settle::Redirected;
 use crate::body::ResponseBody;
-use crate::bounds::Answer;
+use crate::bounds::{Origin, Payload};
 use crate::reason::Reason;
 use crate::request::key::{Key, Primary};
 use crate::request::{Intent, Kind};
-use crate::response;
-use crate::shared::Shared;
-use crate::storage::backlog;
-use crate::storage::entry::Entry;
-use crate::storage::uncacheable_keys::Fingerprint;
-
-use crate::bounds::{Origin, Payload};
+use crate::response::{self, Answer};
+use crate::save;
+use crate::shared::{Fingerprint, Shared};
 use crate::status::{Forward, Status};
+use crate::storage::entry::Entry;
 use crate::storage::{Found, Hit, Load};
 
 /// A request that has been woken this often without an answer stops waiting. A URL that is
@@ -81,7 +77,7 @@ impl Exchange {
             && self.intent.kind.is_read()
             && self.shared.backlog.any()
         {
-            Box::pin(backlog::try_to_repay(&self.shared)).await;
+            Box::pin(save::try_to_repay(&self.shared)).await;
         }
         let directives = self.intent.wants.directives;
         let mut waiting = None;
@@ -204,15 +200,13 @@ impl Exchange {
     fn serve<R: Body>(&self, hit: Hit<'_>, status: Status) -> Response<ResponseBody<R>> {
         let response =
             response::from_store(hit.stored, hit.standing.age, &self.intent, &self.headers);
-        status
-            .freshness(hit.freshness())
-            .stamp(&self.shared, response)
+        (self.shared).stamp(status.freshness(hit.freshness()), response)
     }
 
     fn not_cached<R: Body>(&self, why: Forward) -> Response<ResponseBody<R>> {
         let mut response = Response::default();
         *response.status_mut() = StatusCode::GATEWAY_TIMEOUT;
         let status = Status::new(Outcome::Miss, Some(why)).stored(Err(Reason::OnlyIfCached));
-        status.stamp(&self.shared, response)
+        self.shared.stamp(status, response)
     }
 }

@@ -12,26 +12,22 @@ use http_body::Body;
 use super::{Exchange, Settled};
 use crate::body::{ReadAhead, Recorder, ResponseBody};
 use crate::bounds::Payload;
+use crate::flow::Redirected;
 use crate::reason::Reason;
 use crate::request::Kind;
 use crate::response;
 use crate::rules::freshness::{self, Arrival};
 use crate::rules::storable::{self, Verdict};
 use crate::rules::{conditional, fields, update, vary};
+use crate::save::{Candidate, Claimed};
 use crate::status::Status;
 use crate::storage::entry::{Listed, Stored, Variant};
-use crate::storage::save::{Candidate, Claimed};
 use crate::storage::{Hit, Load};
 use crate::tags::Tags;
 use crate::timer;
 
 /// How long waiters depend on the first client's appetite for the body.
 const PATIENCE_WITH_BODY: Duration = Duration::from_secs(1);
-
-/// Marks a response that the inner service fetched from another URL than the key's: this one.
-#[derive(Clone)]
-#[cfg_attr(not(feature = "reqwest"), allow(dead_code))]
-pub(crate) struct Redirected(pub String);
 
 impl Exchange {
     /// Passes a full response on, and stores it if it may be.

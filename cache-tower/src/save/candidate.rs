@@ -8,6 +8,7 @@ use cache_core::__engine::{self, Terms};
 use http::HeaderMap;
 use http::header::TRAILER;
 
+use super::change::Change;
 use super::give_up::Claimed;
 use super::lease;
 use super::placement::Placement;
@@ -16,7 +17,6 @@ use crate::request::Kind;
 use crate::rules::storable::Verdict;
 use crate::rules::{fields, update};
 use crate::shared::Shared;
-use crate::storage::change::Change;
 use crate::storage::entry::{Entry, Listed, Stored, Variant};
 use crate::tags::{self, Tags};
 use crate::timer;

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
+use super::change::Change;
 use crate::reason::Reason;
-use crate::shared::Shared;
+use crate::shared::{Fingerprint, Shared};
 use crate::storage::Load;
-use crate::storage::change::Change;
-use crate::storage::uncacheable_keys::Fingerprint;
 
 /// A load whose response has arrived.
 pub(crate) struct Claimed {

@@ -4,8 +4,6 @@
 //! request waits for it, but no longer than `store_timeout`.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::SeqCst;
 
 use cache_core::Sleep;
 use tokio::runtime::Handle;
@@ -15,8 +13,6 @@ use tracing::Instrument;
 use crate::reason::Reason;
 use crate::shared::Shared;
 use crate::timer;
-
-const MAX_OVERDUE: usize = 64;
 
 /// Whether a response was stored, or else why not.
 pub(crate) type ChangeResult = Result<(), Reason>;
@@ -31,22 +27,6 @@ pub(crate) struct Running {
     shared: Arc<Shared>,
     task: JoinHandle<ChangeResult>,
     timer: Sleep,
-}
-
-/// Counts the changes that requests have stopped waiting for. The store is not read while there
-/// is one, since it may still hold what a finished write has invalidated.
-#[derive(Default)]
-pub(crate) struct Overdue(AtomicUsize);
-
-impl Overdue {
-    pub fn any(&self) -> bool {
-        self.0.load(SeqCst) > 0
-    }
-
-    /// Each holds a task and a barrier for as long as the store stays silent.
-    pub fn is_full(&self) -> bool {
-        self.0.load(SeqCst) >= MAX_OVERDUE
-    }
 }
 
 impl Change {
@@ -85,21 +65,11 @@ impl Running {
         }
         let Self { shared, task, .. } = *self;
         tracing::warn!(cache = shared.config.name, "the store is not answering");
-        shared.overdue.0.fetch_add(1, SeqCst);
-        let late = Late(shared);
+        let late = shared.overdue.add();
         tokio::spawn(async move {
             let _late = late;
             task.await.ok();
         });
         Err(Reason::StoreUnavailable)
-    }
-}
-
-/// A guard, because the layer may outlive the runtime.
-struct Late(Arc<Shared>);
-
-impl Drop for Late {
-    fn drop(&mut self) {
-        self.0.overdue.0.fetch_sub(1, SeqCst);
     }
 }

@@ -10,10 +10,10 @@ use std::time::Duration;
 use cache_core::__engine::{Consulted, Tags, Terms};
 use cache_core::StoreError;
 
+use super::change::ChangeResult;
 use crate::reason::Reason;
 use crate::shared::Shared;
 use crate::storage::Load;
-use crate::storage::change::ChangeResult;
 use crate::storage::entry::Entry;
 
 /// The life of a record that is written only to see whether the store accepts it.

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use cache_core::__engine::{Tags, Terms};
 use http::HeaderName;
 
+use super::change::{Change, ChangeResult};
 use super::give_up::Claimed;
 use super::lease::{lease, outcome_of, vouch};
 use crate::reason::Reason;
 use crate::request::key::Key;
 use crate::shared::Shared;
 use crate::storage::Load;
-use crate::storage::change::{Change, ChangeResult};
 use crate::storage::entry::{Entry, Listed};
 
 pub(super) struct Placement {
