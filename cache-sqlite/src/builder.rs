@@ -1,13 +1,13 @@
-use std::path::{self, Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cache_core::{Clock, SystemClock};
+use cache_core::Clock;
 
-use crate::SqliteStore;
-use crate::error::{Error, Fault, Result};
+use crate::config::Config;
+use crate::error::Error;
+use crate::store::SqliteStore;
 
-const MIN_BYTES: u64 = 64 << 10;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The options of a [`SqliteStore`], from [`SqliteStore::builder`].
@@ -15,45 +15,9 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 #[must_use]
 pub struct SqliteStoreBuilder(Config);
 
-#[derive(Clone, Debug)]
-pub(crate) struct Config {
-    pub(crate) path: PathBuf,
-    pub(crate) max_bytes: u64,
-    pub(crate) poll_interval: Duration,
-    pub(crate) lease_timeout: Duration,
-    pub(crate) busy_timeout: Duration,
-    pub(crate) durable: bool,
-    pub(crate) clock: Arc<dyn Clock>,
-}
-
-impl Config {
-    pub(crate) fn validate(&self) -> Result<()> {
-        let problem = if self.max_bytes < MIN_BYTES {
-            "`max_bytes` must be at least 65,536"
-        } else if self.poll_interval.is_zero() {
-            "`poll_interval` must not be zero"
-        } else if self.lease_timeout.is_zero() {
-            "`lease_timeout` must not be zero"
-        } else {
-            return Ok(());
-        };
-        Err(Fault::InvalidOption(problem))
-    }
-}
-
 impl SqliteStoreBuilder {
     pub(crate) fn new(path: &Path) -> Self {
-        Self(Config {
-            // The file may be opened again after the working directory has changed. A path that
-            // is refused here is refused there too, where the error can be returned.
-            path: path::absolute(path).unwrap_or_else(|_| path.to_owned()),
-            max_bytes: 256 << 20,
-            poll_interval: Duration::from_millis(100),
-            lease_timeout: Duration::from_secs(3),
-            busy_timeout: Duration::from_secs(5),
-            durable: false,
-            clock: Arc::new(SystemClock::default()),
-        })
+        Self(Config::new(path))
     }
 
     /// Bounds the file's size; the entries that were read from it least recently make room. The

@@ -3,8 +3,6 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::ErrorCode;
 
-use crate::tables::FORMAT;
-
 /// The file could not be opened or used.
 ///
 /// After opening, it is what [`StoreError::get_ref`](cache_core::StoreError::get_ref) gives.
@@ -56,10 +54,10 @@ pub(crate) enum Fault {
     #[error("it is not a cache file of this library, and was left untouched; choose another path")]
     NotACache,
     #[error(
-        "its format version {0} is newer than the supported {FORMAT}, and it was left untouched; \
+        "its format version {found} is newer than the supported {supported}, and it was left untouched; \
          upgrade this program or choose another path"
     )]
-    NewerFormat(i32),
+    NewerFormat { found: i32, supported: i32 },
     #[error("another connection is using the write-ahead log, so erased bytes may still be there")]
     LogInUse,
     #[error("it was deleted or replaced while in use")]
@@ -86,7 +84,7 @@ impl Fault {
         match self {
             Self::InvalidOption(_) => ErrorKind::InvalidOption,
             Self::NotACache => ErrorKind::NotACache,
-            Self::NewerFormat(_) => ErrorKind::NewerFormat,
+            Self::NewerFormat { .. } => ErrorKind::NewerFormat,
             Self::LogInUse => ErrorKind::Busy,
             Self::Replaced | Self::Stopped | Self::Io(_) => ErrorKind::Io,
             // No intact file has rows of these shapes.

@@ -31,6 +31,7 @@
 )]
 
 mod builder;
+mod config;
 mod error;
 mod file;
 mod session;

@@ -9,7 +9,8 @@ use cache_core::store::{
     register,
 };
 
-use crate::builder::{Config, SqliteStoreBuilder};
+use crate::builder::SqliteStoreBuilder;
+use crate::config::Config;
 use crate::error::Error;
 use crate::session::Session;
 use crate::tables::changes::Change;

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use cache_core::store::{Acquire, Acquired, Digest, Lease, Subscribers};
 use tokio::sync::oneshot;
 
-use crate::builder::Config;
+use crate::config::Config;
 use crate::error::{Error, Fault, Result};
 use crate::session::{Answer, Session};
 use crate::tables::changes::Change;

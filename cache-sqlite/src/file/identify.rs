@@ -57,7 +57,10 @@ pub(super) fn read_header(db: &Connection) -> Result<Contents> {
     ) {
         (0, 0 | APPLICATION_ID) => Ok(Contents::Blank),
         (FORMAT, APPLICATION_ID) => Ok(Contents::Ours),
-        (version, APPLICATION_ID) if version > FORMAT => Err(Fault::NewerFormat(version)),
+        (found, APPLICATION_ID) if found > FORMAT => Err(Fault::NewerFormat {
+            found,
+            supported: FORMAT,
+        }),
         _ => Err(Fault::NotACache),
     }
 }

@@ -12,7 +12,7 @@ use rusqlite::config::DbConfig::{
 use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 
 use self::identify::Contents;
-use crate::builder::Config;
+use crate::config::Config;
 use crate::error::{ErrorKind, Fault, Result};
 use crate::tables::{self, PAGE};
 
@@ -134,7 +134,7 @@ impl File {
     fn reset(&self) -> Result<()> {
         // Reading the schema keeps the connection in WAL mode. It may well fail.
         let _ = self.is_empty();
-        if let Err(newer @ Fault::NewerFormat(_)) = identify::read_header(&self.db) {
+        if let Err(newer @ Fault::NewerFormat { .. }) = identify::read_header(&self.db) {
             return Err(newer);
         }
         self.db

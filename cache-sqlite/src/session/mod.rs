@@ -21,7 +21,7 @@ use rusqlite::{Connection, TransactionBehavior};
 use self::follower::Follower;
 pub(crate) use self::records::Answer;
 use self::upkeep::Schedule;
-use crate::builder::Config;
+use crate::config::Config;
 use crate::error::{ErrorKind, Fault, Result};
 use crate::file::File;
 use crate::tables::changes::{self, Change};

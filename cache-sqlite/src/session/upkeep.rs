@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{Access, Session};
-use crate::builder::Config;
+use crate::config::Config;
 use crate::error::{ErrorKind, Result};
 use crate::tables::{self, entries, leases};
 
