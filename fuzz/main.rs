@@ -9,15 +9,12 @@ mod site;
 mod targets;
 
 // The macro's parser is private to a crate that can export only macros.
-#[allow(dead_code)]
-#[path = "../cache-macros/src/form.rs"]
-mod form;
-#[allow(dead_code)]
-#[path = "../cache-macros/src/names.rs"]
-mod names;
 #[allow(dead_code, unused_imports)]
 #[path = "../cache-macros/src/parse/mod.rs"]
 mod parse;
+#[allow(dead_code)]
+#[path = "../cache-macros/src/syntax/mod.rs"]
+mod syntax;
 
 use std::{env, fs};
 

@@ -41,6 +41,11 @@ impl Realm {
         Arc::clone(&PROCESS)
     }
 
+    #[cfg(feature = "macros")]
+    pub(crate) fn is_process(&self) -> bool {
+        std::ptr::eq(self, &*Self::process())
+    }
+
     /// The sandbox of the current runtime, if it has one.
     #[inline]
     pub(crate) fn sandbox() -> Option<Arc<Self>> {

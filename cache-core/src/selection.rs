@@ -17,8 +17,8 @@ use crate::tags::{Effect, Selector};
 /// Tags are paths: `station` covers `station/list` and `station/7/readings`, not `stations`. A
 /// trailing `/` changes nothing.
 ///
-/// A store is reached from the moment it is made. One that is made only in a `#[cached]` function's
-/// `store` option does not exist before the first call, so make stores at start-up.
+/// A store is reached from the moment it is made. The `store` of a `#[cached]` function that has
+/// tags is made now if need be. One in a lazy `static` of your own is not, so make that at start-up.
 pub fn tagged(tag: impl AsRef<str>) -> Selection {
     let realm = Realm::current();
     Selection {

@@ -2,7 +2,8 @@
 
 use syn::{Expr, Ident};
 
-use crate::parse::{Binding, Function, Options, bare_expr};
+use crate::parse::{Binding, Function, Options};
+use crate::syntax::bare_expr;
 
 pub(crate) struct Key {
     pub(crate) parts: Vec<Part>,

@@ -4,10 +4,9 @@
 //! refuses misuse, and `expand` writes the calls into cache-core, which does all the caching.
 
 mod expand;
-mod form;
 mod key;
-mod names;
 mod parse;
+mod syntax;
 mod validate;
 
 use proc_macro::TokenStream;

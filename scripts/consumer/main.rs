@@ -1,6 +1,8 @@
 //! A program outside the workspace, which `scripts/check-packages` builds in several ways. Its
 //! features have the names of those that they turn on, and each uses what its feature adds.
 
+#![forbid(unsafe_code)]
+
 use std::time::Duration;
 
 use cache_core::{Cache, MockClock, Outcome};
@@ -27,6 +29,8 @@ async fn main() {
     layer().await;
     #[cfg(feature = "sqlite")]
     file().await;
+    #[cfg(all(feature = "sqlite", feature = "core-macros"))]
+    stored_function().await;
     #[cfg(feature = "redis")]
     assert!(cache_redis::RedisStore::connect("no URL").await.is_err());
     #[cfg(feature = "redis-tls")]
@@ -79,6 +83,20 @@ async fn file() {
         let found = squares.entry(&7).or_insert_with(|| async { 7 * 7 }).await;
         assert_eq!((found.value, found.outcome), (49, outcome));
     }
+}
+
+#[cfg(all(feature = "sqlite", feature = "core-macros"))]
+async fn stored_function() {
+    use cache_sqlite::SqliteStore;
+
+    #[cache_core::cached(ttl = 60, name = "n", tags = ["n"], store = SqliteStore::lazy("n.db"))]
+    async fn _never_called() -> u8 {
+        1
+    }
+
+    std::fs::remove_file("n.db").ok();
+    cache_core::tagged("n").invalidate().await.unwrap();
+    assert!(std::fs::exists("n.db").unwrap());
 }
 
 #[cfg(feature = "core-serde")]

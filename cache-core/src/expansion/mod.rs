@@ -12,6 +12,8 @@ mod peel;
 mod shape;
 mod site;
 
+pub use inventory::submit;
+
 pub use self::checks::{cacheable, detachable, in_key};
 pub use self::options::{
     configure, duration, keep_none, key_type, require_concrete, require_free_function,
@@ -22,6 +24,7 @@ pub use self::peel::Peel;
 pub use self::shape::{Probe, Stored};
 pub use self::site::{Site, SiteCache, Types, refuse_generic};
 pub use crate::__engine::{Tags, Turn, of as engine};
+pub use crate::store::declared::{Declared, OnceStore};
 
 /// The traits that answer for every type that has no inherent item of the same name.
 pub mod fallbacks {

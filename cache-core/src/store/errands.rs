@@ -66,6 +66,15 @@ impl Errands {
             return;
         };
         let stores = Vec::from_iter(realm.stores.lock().iter().filter_map(Weak::upgrade));
+        let stores = stores.into_iter();
+        #[cfg(feature = "macros")]
+        let stores = stores.chain(
+            realm
+                .is_process()
+                .then(super::declared::all)
+                .into_iter()
+                .flatten(),
+        );
         for store in stores {
             let tag = Digest::of_tag(&*store, exact);
             self.add(store, tag, realm.time.clock().wall());

@@ -16,6 +16,8 @@ mod backing;
 mod codec;
 #[cfg(feature = "contract")]
 pub mod contract;
+#[cfg(feature = "macros")]
+pub(crate) mod declared;
 mod digest;
 mod envelope;
 mod errands;

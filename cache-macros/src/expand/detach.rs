@@ -5,9 +5,9 @@ use quote::{quote, quote_spanned};
 use syn::{FnArg, Ident, Pat, ReceiverKind, Signature, Type};
 
 use super::{Expansion, at, local};
-use crate::form::{self, Form};
-use crate::names;
-use crate::parse::{Argument, bare_type};
+use crate::parse::Argument;
+use crate::syntax::form::{self, Form};
+use crate::syntax::{bare_type, names};
 
 #[derive(Default)]
 pub(super) struct Detached {

@@ -7,8 +7,8 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Ident, Lifetime, Type, TypeReference, parse_quote};
 
 use super::{Expansion, at, local};
-use crate::form::Form;
-use crate::names;
+use crate::syntax::form::Form;
+use crate::syntax::names;
 
 impl Expansion<'_> {
     pub(super) fn handle(&self) -> Option<TokenStream> {

@@ -3,10 +3,11 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
-use syn::{Ident, Type};
+use syn::{Expr, Ident, Type};
 
 use super::{Expansion, at, local};
-use crate::parse::{Duration, bare_type};
+use crate::parse::Duration;
+use crate::syntax::bare_type;
 
 impl Expansion<'_> {
     /// An expression for the cache. `types` gives its key and value types, `output` is the return
@@ -26,8 +27,12 @@ impl Expansion<'_> {
             quote_spanned!(at(configure)=> let #builder = #private::configure(#builder, #configure);)
         });
         let store = self.options.store.as_ref().map(|it| {
-            let (method, store) = (&it.name, &it.value);
-            quote_spanned! {at(store)=>
+            let (method, span) = (&it.name, at(&it.value));
+            let store = match self.options.may_tag() {
+                true => self.declared(&it.value),
+                false => it.value.to_token_stream(),
+            };
+            quote_spanned! {span=>
                 #private::refuse_generic(|| (), { fn item() {} item });
                 let #builder = if #build.takes_store() { #builder.#method(#store) } else { #builder };
             }
@@ -52,13 +57,39 @@ impl Expansion<'_> {
         }
     }
 
+    /// An expression for `store`, which `tagged` can evaluate too, before the function's first call.
+    fn declared(&self, store: &Expr) -> TokenStream {
+        let span = at(store);
+        let (krate, private, path) = (self.krate(span), self.private(span), self.path());
+        let get = local("store", span);
+        quote_spanned! {span=>
+            {
+                fn #get() -> ::std::sync::Arc<dyn #krate::Store> {
+                    #private::OnceStore::get(
+                        {
+                            static STORE: #private::OnceStore = #private::OnceStore::new();
+                            &STORE
+                        },
+                        || #store,
+                    )
+                }
+                #private::submit!(#private::Declared::new(#path, #get));
+                #get()
+            }
+        }
+    }
+
+    fn path(&self) -> TokenStream {
+        let function = self.function.sig.ident.unraw().to_string();
+        quote!(::core::concat!(::core::module_path!(), "::", #function))
+    }
+
     /// The options that are one builder call each.
     fn settings(&self) -> TokenStream {
-        let options = self.options;
-        let function = self.function.sig.ident.unraw().to_string();
+        let (options, path) = (self.options, self.path());
         let mut calls = match options.name {
             Some(_) => TokenStream::new(),
-            None => quote!(.__label(::core::concat!(::core::module_path!(), "::", #function))),
+            None => quote!(.__label(#path)),
         };
         let mut call = |method: &Ident, value: TokenStream| {
             calls.extend(quote_spanned!(at(method)=> .#method(#value)));

@@ -5,9 +5,9 @@ use quote::quote_spanned;
 use syn::{Expr, UnOp};
 
 use super::{Expansion, at, local};
-use crate::form::Form;
 use crate::key::Part;
-use crate::parse::bare_expr;
+use crate::syntax::bare_expr;
+use crate::syntax::form::Form;
 
 /// The longest tuple that the standard library can hash and compare.
 const LONGEST_TUPLE: usize = 12;

@@ -1,7 +1,9 @@
 //! A function's arguments, and the names that their patterns bind.
 
-use syn::visit::{self, Visit};
+use syn::visit::Visit;
 use syn::{Attribute, Ident, Pat, PatIdent, Type};
+
+use crate::syntax::names::Bound;
 
 /// An argument other than `self`.
 pub(crate) struct Argument {
@@ -60,16 +62,5 @@ impl Argument {
             ty: ty.cloned(),
         };
         names.into_iter().map(binding).collect()
-    }
-}
-
-/// Collects every name that the visited patterns bind.
-#[derive(Default)]
-pub(crate) struct Bound(pub(crate) Vec<Ident>);
-
-impl Visit<'_> for Bound {
-    fn visit_pat_ident(&mut self, pattern: &PatIdent) {
-        self.0.push(pattern.ident.clone());
-        visit::visit_pat_ident(self, pattern);
     }
 }

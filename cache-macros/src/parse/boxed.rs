@@ -10,7 +10,8 @@ use syn::{
     parse_quote,
 };
 
-use super::{Function, wrapped_in};
+use super::Function;
+use crate::syntax::wrapped_in;
 
 /// Replaces the function's output and body with the future's. `None` if it has another shape.
 pub(super) fn unwrap(function: &mut Function) -> Option<()> {

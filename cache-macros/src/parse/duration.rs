@@ -3,7 +3,7 @@
 use syn::parse::{Parse, ParseStream};
 use syn::{Error, Expr, Lit, Result, UnOp};
 
-use super::bare_expr;
+use crate::syntax::bare_expr;
 
 const FORMS: &str = "write a duration as \"1m 30s\", as whole seconds, or as a `Duration`";
 

@@ -10,7 +10,7 @@ use syn::{
 };
 
 use super::{Argument, Binding, boxed};
-use crate::{form, names};
+use crate::syntax::{form, names};
 
 pub(crate) struct Function {
     pub(crate) attrs: Vec<Attribute>,

@@ -70,6 +70,11 @@ impl Options {
         self.detach.as_ref().map(|it| &it.name).or(implied)
     }
 
+    /// Whether the function's entries can have tags.
+    pub(crate) fn may_tag(&self) -> bool {
+        self.tags.is_some() || self.configure.is_some()
+    }
+
     /// The options that configure the function's own cache, each with its expression if it has one.
     pub(crate) fn policy(&self) -> impl Iterator<Item = (&Ident, Option<&Expr>)> {
         let durations = [

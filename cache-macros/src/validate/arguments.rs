@@ -3,10 +3,10 @@
 use syn::{Ident, Pat, ReceiverKind, Type};
 
 use super::Check;
-use crate::form::{self, Form};
 use crate::key::Part;
-use crate::names;
-use crate::parse::{Argument, bare_type};
+use crate::parse::Argument;
+use crate::syntax::form::{self, Form};
+use crate::syntax::{bare_type, names};
 
 impl Check<'_> {
     pub(super) fn skipped(&mut self) {

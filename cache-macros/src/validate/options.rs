@@ -3,8 +3,7 @@
 use syn::Expr;
 
 use super::Check;
-use crate::names;
-use crate::parse::bare_expr;
+use crate::syntax::{bare_expr, names};
 
 impl Check<'_> {
     pub(super) fn policy(&mut self) {
@@ -90,6 +89,12 @@ impl Check<'_> {
             self.refuse(
                 &store.name,
                 "entries in a store are found by their cache's name; add `name = \"…\"`",
+            );
+        }
+        if let Some(span) = names::own_type_in(&store.value).filter(|_| self.options.may_tag()) {
+            self.refuse_at(
+                span,
+                "`tagged` makes this store from outside the `impl`; write the type's name for `Self`",
             );
         }
         if let Some(generic) = self.first_generic() {

@@ -5,8 +5,7 @@ use quote::{ToTokens, format_ident};
 use syn::{GenericParam, Type};
 
 use super::Check;
-use crate::parse::bare_type;
-use crate::{form, names};
+use crate::syntax::{bare_type, form, names};
 
 impl Check<'_> {
     /// Two tenants' repositories must not share answers by accident.

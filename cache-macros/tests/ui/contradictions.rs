@@ -27,4 +27,11 @@ async fn store_without_name() {}
 #[cached(ttl = 60, name = "generic", store = redis())]
 async fn generic_store<T>() {}
 
+struct Repo;
+
+impl Repo {
+    #[cached(ttl = 60, name = "own", tags = ["all"], store = (Self::redis()))]
+    async fn store_from_own_type() {}
+}
+
 fn main() {}

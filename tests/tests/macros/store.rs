@@ -1,9 +1,13 @@
 //! The `store` option.
 
 use std::marker::PhantomData;
-use std::sync::LazyLock;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{LazyLock, OnceLock};
 
-use cache_core::{Cache, cached};
+use cache_core::{Cache, Sandbox, SystemClock, cached, tagged};
+use cache_sqlite::SqliteStore;
 use tests::MemoryStore;
 
 use crate::support::{Origin, sandbox, secs};
@@ -29,6 +33,62 @@ async fn answers_reach_the_store_under_their_name_and_version() {
             expected
         );
     }
+}
+
+/// No other test of this program calls `tagged` outside a sandbox.
+#[tokio::test]
+async fn tagged_reaches_the_store_of_a_function_that_has_not_been_called() {
+    static FILE: OnceLock<PathBuf> = OnceLock::new();
+    static MADE: AtomicUsize = AtomicUsize::new(0);
+
+    fn disk(name: &str) -> SqliteStore {
+        let file = FILE.get().expect("no file has been chosen");
+        MADE.fetch_add(1, SeqCst);
+        SqliteStore::lazy(file.with_extension(name))
+    }
+
+    #[cached(ttl = 600, name = "books", tags = [format!("book/{id}")], store = disk("titles"))]
+    async fn title(id: u64) -> String {
+        format!("new {id}")
+    }
+
+    #[cached(
+        ttl = 600, name = "books", store = disk("authors"), handle = authors,
+        configure = |builder| builder.tags(|id| [format!("book/{id}")]),
+    )]
+    async fn author(id: u64) -> String {
+        format!("new {id}")
+    }
+
+    #[cached(ttl = 600, name = "untagged", store = disk("untagged"))]
+    async fn _untagged() -> u8 {
+        0
+    }
+
+    // A store that cannot be made yet does not fail the invalidation, and is tried again.
+    tagged("book/1").invalidate().await.unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let file = FILE.get_or_init(|| folder.path().join("cache"));
+
+    let earlier_run = Sandbox::enter(SystemClock::default());
+    for name in ["titles", "authors"] {
+        let books: Cache<u64, String> = Cache::builder()
+            .name("books")
+            .ttl(secs(600))
+            .tags(|id| [format!("book/{id}")])
+            .store(SqliteStore::lazy(file.with_extension(name)))
+            .build();
+        books.insert(1, "old 1".into()).await.unwrap();
+        books.insert(2, "old 2".into()).await.unwrap();
+    }
+    tagged("book/3").invalidate().await.unwrap();
+    assert_eq!(MADE.load(SeqCst), 0, "a sandbox has reached out");
+    drop(earlier_run);
+
+    tagged("book/1").invalidate().await.unwrap();
+    assert_eq!([title(1).await, title(2).await], ["new 1", "old 2"]);
+    assert_eq!([author(1).await, author(2).await], ["new 1", "old 2"]);
+    assert_eq!(MADE.load(SeqCst), 2);
 }
 
 #[tokio::test]

@@ -5,7 +5,7 @@ use quote::{ToTokens, quote};
 use syn::visit::{self, Visit};
 use syn::{Lifetime, Type};
 
-use crate::parse::{bare_type, wrapped_in};
+use super::{bare_type, wrapped_in};
 
 /// Each variant holds the `T` of its form.
 #[derive(Clone, Copy)]

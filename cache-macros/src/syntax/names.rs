@@ -2,11 +2,20 @@
 
 use proc_macro2::{Group, Ident, Spacing, Span, TokenStream, TokenTree};
 use quote::ToTokens;
-use syn::Expr;
 use syn::ext::IdentExt;
-use syn::visit::Visit;
+use syn::visit::{self, Visit};
+use syn::{Expr, PatIdent};
 
-use crate::parse::Bound;
+/// Collects every name that the visited patterns bind.
+#[derive(Default)]
+pub(crate) struct Bound(pub(crate) Vec<Ident>);
+
+impl Visit<'_> for Bound {
+    fn visit_pat_ident(&mut self, pattern: &PatIdent) {
+        self.0.push(pattern.ident.clone());
+        visit::visit_pat_ident(self, pattern);
+    }
+}
 
 /// Where `expr` first reads the variable `name`, unless it binds that name for itself.
 pub(crate) fn read_in(expr: &Expr, name: &Ident) -> Option<Span> {
@@ -16,6 +25,18 @@ pub(crate) fn read_in(expr: &Expr, name: &Ident) -> Option<Span> {
         return None;
     }
     mention(expr.to_token_stream(), name)
+}
+
+/// Where `expr` first names `Self`.
+pub(crate) fn own_type_in(expr: &Expr) -> Option<Span> {
+    fn search(tokens: TokenStream) -> Option<Span> {
+        tokens.into_iter().find_map(|token| match token {
+            TokenTree::Ident(word) if word == "Self" => Some(word.span()),
+            TokenTree::Group(group) => search(group.stream()),
+            _ => None,
+        })
+    }
+    search(expr.to_token_stream())
 }
 
 /// Where `tokens` first use `name` as a variable, or as `{name}` in a macro's format string.
