@@ -36,6 +36,13 @@ pub(super) struct TagState {
     mark_times: Vec<Option<u64>>,
 }
 
+impl TagState {
+    fn time_of(&self, mark: u64) -> u64 {
+        let time = self.mark_times.get((mark % REMEMBERED_MARKS) as usize);
+        time.copied().flatten().unwrap_or(0)
+    }
+}
+
 /// What a record's tags say about it.
 pub(super) enum Verdict {
     Invalid,
@@ -153,14 +160,9 @@ pub(super) fn judge(stamps: &[Stamp], states: &[TagState]) -> Verdict {
             _ if now.stamp.token != then.token => return Verdict::Invalid,
             Some(0) => {}
             Some(..=REMEMBERED_MARKS) => {
-                let at = (then.marks + 1) % REMEMBERED_MARKS;
-                let time = now
-                    .mark_times
-                    .get(at as usize)
-                    .copied()
-                    .flatten()
-                    .unwrap_or(0);
-                first_mark = Some(first_mark.unwrap_or(time).min(time));
+                // A mark that was replayed can be older than the one before it.
+                let times = (then.marks + 1..=now.stamp.marks).map(|mark| now.time_of(mark));
+                first_mark = times.chain(first_mark).min();
             }
             // When its stale windows began is forgotten.
             _ => return Verdict::Invalid,

@@ -1,6 +1,6 @@
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use cache_core::{MockClock, Outcome, Sandbox};
+use cache_core::{MockClock, Outcome, Sandbox, Store};
 use cache_redis::RedisStore;
 
 use super::{HOUR, SlowLoad, builder, caches, expect, process, read, store, two_processes};
@@ -85,6 +85,24 @@ async fn stale_windows_start_at_the_first_mark_in_every_process() {
             assert_eq!(found.map(|found| found.outcome), expected);
         }
     }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn the_earliest_mark_counts_though_it_is_replayed_after_a_later_one() {
+    let server = Server::start();
+    let store = store(endpoint(&server.url())).await;
+    read(&builder(store.clone()).build(), "k", "v").await;
+    let name = server.query::<Vec<String>>("KEYS cache:entry:*").remove(0);
+    let key = name.split(['{', '}']).nth(1).unwrap().parse().unwrap();
+    let record = async || store.read(key).await.unwrap().unwrap();
+
+    let tag = record().await.tags()[0];
+    let time = |hours| SystemTime::UNIX_EPOCH + hours * HOUR;
+    for hours in [2, 1, 3] {
+        store.mark_stale(tag, time(hours)).await.unwrap();
+    }
+    assert_eq!(record().await.marked_stale(), Some(time(1)));
 }
 
 #[tokio::test]
