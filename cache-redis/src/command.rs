@@ -125,7 +125,7 @@ pub(crate) fn classify(command: &Cmd) -> Kind {
         b"EVAL_RO" | b"EVALSHA_RO" | b"FCALL_RO" => Uncached(Counted(2)),
         b"PING" | b"ECHO" | b"TIME" | b"INFO" | b"DBSIZE" | b"KEYS" | b"SCAN" | b"RANDOMKEY"
         | b"PUBLISH" | b"PUBSUB" | b"SCRIPT" | b"FUNCTION" | b"CONFIG" | b"COMMAND" | b"CLUSTER"
-        | b"ACL" | b"SLOWLOG" | b"WAIT" => Uncached(None),
+        | b"ACL" | b"SLOWLOG" => Uncached(None),
 
         b"SET" | b"SETEX" | b"PSETEX" | b"SETNX" | b"SETRANGE" | b"SETBIT" | b"APPEND" | b"GETSET"
         | b"GETDEL" | b"GETEX" | b"INCR" | b"INCRBY" | b"INCRBYFLOAT" | b"DECR" | b"DECRBY"
@@ -144,7 +144,9 @@ pub(crate) fn classify(command: &Cmd) -> Kind {
         b"XREAD" | b"XREADGROUP" => Write(Streams),
         b"BLPOP" | b"BRPOP" | b"BLMOVE" | b"BRPOPLPUSH" | b"BZPOPMIN" | b"BZPOPMAX" => Blocking(From(1)),
         b"BLMPOP" | b"BZMPOP" => Blocking(Counted(2)),
+        b"WAIT" | b"WAITAOF" => Blocking(None),
 
+        b"MULTI" | b"EXEC" | b"DISCARD" if args.next().is_some() => Refused("MULTI, EXEC and DISCARD take no arguments, and could leave a transaction open"),
         b"MULTI" => Transaction(true),
         b"EXEC" | b"DISCARD" => Transaction(false),
         b"SELECT" => Refused("SELECT would change the database for every caller; name it in the URL"),

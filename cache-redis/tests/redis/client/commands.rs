@@ -171,7 +171,8 @@ async fn commands_that_would_disturb_the_shared_connection_are_refused() {
     let server = Server::start();
     let mut client = connect(&server.url()).await;
     let refused = "SELECT 1,WATCH k,RESET,client tracking off,CLIENT CACHING YES,MULTI,EXEC,\
-        SUBSCRIBE c,BLPOP l 0,XREAD BLOCK 0 STREAMS x 0,HELLO 2,REPLCONF ACK 0";
+        SUBSCRIBE c,BLPOP l 0,XREAD BLOCK 0 STREAMS x 0,HELLO 2,REPLCONF ACK 0,WAIT 1 0,\
+        WAITAOF 0 1 0";
     for command in refused.split(',').map(parse).chain([Cmd::new()]) {
         let alone = command.exec_async(&mut client).await.unwrap_err();
         assert!(
@@ -185,6 +186,11 @@ async fn commands_that_would_disturb_the_shared_connection_are_refused() {
             .await;
         assert_eq!(piped.unwrap_err().kind(), ErrorKind::Client);
     }
+    // The server would refuse this `DISCARD`, and answer every later command with `QUEUED`.
+    let mut unended = redis::pipe();
+    unended.cmd("MULTI").cmd("DISCARD").arg("now");
+    let error = unended.exec_async(&mut client).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Client);
     caches(&client, "k", None).await;
     server.run("SET k v");
     caches(&client, "k", Some("v")).await;
