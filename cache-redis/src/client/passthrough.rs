@@ -1,16 +1,19 @@
 //! Commands that are not answered from memory: writes, pipelines and transactions.
 
 use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 use redis::{Cmd, ErrorKind, Pipeline, RedisError, RedisResult, Value};
+use tokio::task::JoinSet;
 
 use super::Shared;
 use crate::command::{Kind, args, classify, is};
-use crate::link::Request;
+use crate::link::{Reply, Request};
 
 impl Shared {
-    pub(super) async fn command(&self, command: &Cmd, kind: Kind) -> RedisResult<Value> {
+    pub(super) async fn command(self: &Arc<Self>, command: &Cmd, kind: Kind) -> RedisResult<Value> {
         admit([command], false)?;
         let _written = Written {
             shared: self,
@@ -18,8 +21,7 @@ impl Shared {
         };
         if self.link.is_cluster() && is_for_every_primary(command, kind) {
             let sends = self.link.primaries().into_iter().map(async |slot| {
-                self.link
-                    .send(&Request::new(slot, [command.clone()]))
+                self.send(Request::new(slot, [command.clone()]))
                     .await?
                     .last()
             });
@@ -32,17 +34,11 @@ impl Shared {
             }
             _ => Request::new(slot, [command.clone()]),
         };
-        Ok(self
-            .link
-            .send(&request)
-            .await?
-            .values
-            .pop()
-            .unwrap_or_default())
+        Ok(self.send(request).await?.values.pop().unwrap_or_default())
     }
 
     /// Returns one reply for each command, those of `MULTI` and `EXEC` included.
-    pub(super) async fn pipeline(&self, pipeline: &Pipeline) -> RedisResult<Vec<Value>> {
+    pub(super) async fn pipeline(self: &Arc<Self>, pipeline: &Pipeline) -> RedisResult<Vec<Value>> {
         let (multi, exec) = (redis::cmd("MULTI"), redis::cmd("EXEC"));
         let mut commands: Vec<_> = pipeline.cmd_iter().collect();
         admit(commands.iter().copied(), pipeline.is_transaction())?;
@@ -55,7 +51,7 @@ impl Shared {
             commands: commands.clone(),
         };
         if !self.link.is_cluster() {
-            return Ok(self.link.send(&request(&commands)).await?.values);
+            return Ok(self.send(request(&commands)).await?.values);
         }
 
         // A command for every node has to keep its place among all the others.
@@ -71,7 +67,7 @@ impl Shared {
 
     /// Each command or transaction may be redirected, so each goes alone: in order within a slot,
     /// and side by side across slots.
-    async fn spread(&self, units: &[&[&Cmd]]) -> RedisResult<Vec<Value>> {
+    async fn spread(self: &Arc<Self>, units: &[&[&Cmd]]) -> RedisResult<Vec<Value>> {
         let mut by_slot = BTreeMap::<_, Vec<_>>::new();
         for (at, &unit) in units.iter().enumerate() {
             by_slot
@@ -84,13 +80,34 @@ impl Shared {
             for (at, unit) in units {
                 replies.push(match unit {
                     [command] => (at, vec![self.command(command, classify(command)).await?]),
-                    _ => (at, self.link.send(&request(unit)).await?.values),
+                    _ => (at, self.send(request(unit)).await?.values),
                 });
             }
             Ok::<_, RedisError>(replies)
         });
         let replies: BTreeMap<_, _> = try_join_all(sends).await?.into_iter().flatten().collect();
         Ok(replies.into_values().flatten().collect())
+    }
+
+    /// Under `NOLOOP` a write ends its keys' tracking without a push. Their replies are then dropped
+    /// on the link's thread, because the caller may stall for any time.
+    async fn send(self: &Arc<Self>, request: Request) -> RedisResult<Reply> {
+        if !self.no_loop {
+            return self.link.send(&request).await;
+        }
+        let shared = self.clone();
+        let send = async move {
+            let _written = Written {
+                shared: &shared,
+                commands: request.commands().collect(),
+            };
+            shared.link.send(&request).await
+        };
+        // Ends with its caller, or a cancelled write could be sent after a later one.
+        let mut task = JoinSet::new();
+        task.spawn_on(send, self.link.runtime());
+        let sent = task.join_next().await.expect("a task was spawned");
+        sent.map_err(io::Error::other)?
     }
 }
 

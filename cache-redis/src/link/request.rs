@@ -64,6 +64,10 @@ impl Request {
         self
     }
 
+    pub fn commands(&self) -> impl Iterator<Item = &Cmd> {
+        self.commands.cmd_iter()
+    }
+
     /// Sends the commands, between those that only the link cares about.
     pub(super) async fn send(
         &self,
@@ -79,7 +83,7 @@ impl Request {
         let mut pipeline = Pipeline::new();
         let mut wanted = Vec::new();
         let mut in_transaction = false;
-        for command in self.commands.cmd_iter() {
+        for command in self.commands() {
             // `ASKING` covers one command or one transaction.
             if asking && !in_transaction {
                 pipeline.cmd("ASKING");

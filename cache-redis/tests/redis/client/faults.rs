@@ -90,6 +90,32 @@ async fn a_reply_that_comes_after_its_timeout_reaches_nobody() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn a_writer_that_stalls_under_noloop_keeps_no_old_reply_alive() {
+    for piped in [false, true] {
+        let server = Server::start();
+        let proxy = Proxy::to(&server).await;
+        let client = builder(endpoint(&proxy.url())).no_loop();
+        let client = client.connect().await.unwrap();
+        caches(&client, "k", None).await;
+
+        proxy.hold(Hold::Replies);
+        let mut writer = client.clone();
+        let mut write = Box::pin(async {
+            match piped {
+                true => redis::pipe().set("k", "own").exec_async(&mut writer).await,
+                false => writer.set("k", "own").await,
+            }
+        });
+        tokio::select! { _ = &mut write => unreachable!(), () = proxy.holds("+OK") => {} }
+        proxy.hold(Hold::Nothing);
+        // The write has ended the key's tracking, so no push reports this one either.
+        server.run("SET k new");
+        caches(&client, "k", Some("new")).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn a_cut_connection_flushes_and_nothing_is_cached_until_tracking_is_back() {
     survives(async |server, proxy, client| {
         proxy.go_down();
