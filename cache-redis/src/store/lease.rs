@@ -58,16 +58,16 @@ impl Tenure {
     /// Notes in the lease what its load's tags were, so that others can tell when it is doomed.
     ///
     /// Returns after the pushes for whatever taking the lease has changed, which would otherwise
-    /// revoke an insertion.
-    pub async fn declare(&self, stamps: &[Stamp]) -> RedisResult<()> {
+    /// revoke an insertion. Answers whether the lease still stands.
+    pub async fn declare(&self, stamps: &[Stamp]) -> RedisResult<bool> {
         let backend = &self.backend;
         let name = backend.names().lease(self.key);
         let args = (&self.token, millis(backend.lease), encode(stamps));
         let manner = |request: Request| request.repeatable().settled();
-        LEASE
-            .run_as::<()>(manner, backend.link()?, &[&name], args)
+        let stands = LEASE
+            .run_as(manner, backend.link()?, &[&name], args)
             .await?;
-        Ok(())
+        Ok(stands.value)
     }
 
     /// Stops renewing, and taking the end of the lease for a loss.
@@ -101,9 +101,12 @@ impl Backend {
             if renews {
                 due = Instant::now() + period;
             }
-            if let Ok(false) = self
-                .touch(watch.key, &token, renews.then(|| millis(self.lease)))
+            let length = renews.then(|| millis(self.lease));
+            // A push that cannot be looked into may have been the last.
+            if !self
+                .touch(watch.key, &token, length)
                 .await
+                .unwrap_or(renews)
             {
                 return watch.lease_lost(&token);
             }

@@ -121,7 +121,10 @@ impl Backend {
         let states = self.tags(tags.iter().copied(), request.life(), Purpose::Load);
         let (states, position) = tokio::try_join!(states, self.log_position())?;
         let stamps = Vec::from_iter(states.value.iter().map(|state| state.stamp));
-        tenure.declare(&stamps).await?;
+        if !tenure.declare(&stamps).await? {
+            // Its push may have come before anyone was keeping it, and no other will.
+            watch.lease_lost(tenure.token());
+        }
         self.changes.tags.catch_up(&tags).await;
         Ok(Acquired::Lead(Lease::new(Held {
             watch,

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use cache_core::Outcome;
 use cache_redis::RedisStore;
+use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::{HOUR, SlowLoad, builder, caches, expect, process, read, store, two_processes};
@@ -17,6 +18,17 @@ async fn waiting(
     // Of the scripts that can run now, only a refused `acquire` asks for the time.
     until("it waits", async || calls(server, "time") > before).await;
     task
+}
+
+/// Starts one reader after another, until one does not join the load of `k` that is under way.
+async fn a_reader_gets_past(cache: &super::Texts) {
+    let mut readers = JoinSet::new();
+    until("a reader gets past the load", async || {
+        let cache = cache.clone();
+        readers.spawn(async move { read(&cache, "k", "new").await });
+        readers.try_join_next().is_some()
+    })
+    .await;
 }
 
 #[tokio::test]
@@ -119,13 +131,46 @@ async fn a_reader_does_not_join_a_load_that_another_process_has_revoked() {
     let (loading, other) = two_processes(&server).await;
     let load = SlowLoad::begin(&loading, "k").await;
     other.invalidate("k").await.unwrap();
-    until("a reader gets past the load", async || {
-        let read = timeout(Duration::from_millis(500), read(&loading, "k", "new"));
-        read.await.is_ok()
-    })
-    .await;
+    a_reader_gets_past(&loading).await;
     load.finish("old").await;
     caches(&loading, "k", "new").await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_reader_does_not_join_a_load_whose_lease_was_revoked_on_its_way() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let loading = process(endpoint(&proxy.url()).resp2()).await;
+    let other = process(endpoint(&server.url())).await;
+    caches(&loading, "witness", "v").await;
+
+    proxy.hold(Hold::Replies);
+    let (_load, ()) = tokio::join!(SlowLoad::begin(&loading, "k"), async {
+        proxy.holds("lead").await;
+        other.invalidate("k").await.unwrap();
+        // Pushes keep their order, so the first has arrived when this one has.
+        other.invalidate("witness").await.unwrap();
+        until("the pushes have arrived", async || loading.is_empty()).await;
+        proxy.hold(Hold::Nothing);
+    });
+    // This finds nothing to delete, so Redis pushes nothing.
+    other.invalidate("k").await.unwrap();
+    a_reader_gets_past(&loading).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_reader_does_not_join_a_load_whose_pushed_lease_cannot_be_checked() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let impatient = endpoint(&proxy.url()).timeout(Duration::from_secs(1));
+    let loading = process(impatient.resp2()).await;
+    let other = process(endpoint(&server.url())).await;
+    let _load = SlowLoad::begin(&loading, "k").await;
+    proxy.hold(Hold::Replies);
+    other.invalidate("k").await.unwrap();
+    a_reader_gets_past(&loading).await;
 }
 
 #[tokio::test]
