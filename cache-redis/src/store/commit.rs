@@ -23,6 +23,8 @@ pub(super) struct Held {
     /// The tags known before the load, as they were then.
     pub stamps: Vec<Stamp>,
     pub position: Position,
+    /// How many tags had been reported to this process's caches.
+    pub reports: u64,
 }
 
 enum Committed {
@@ -109,17 +111,28 @@ impl Backend {
             Some(record) => (record.expires_in(), Purpose::Commit(held.watch.key)),
             None => (Duration::ZERO, Purpose::Check),
         };
-        let tags = known().chain(learnt.iter().copied());
-        let Answer {
-            value: states,
-            tracked,
-        } = self.tags(tags, life, purpose).await?;
+        let (before, after) = tokio::try_join!(
+            self.tags(known(), life, purpose),
+            self.tags(learnt.iter().copied(), life, Purpose::Learn(held.watch.key)),
+        )?;
+        let tracked = before.tracked && after.tracked;
+        let states = Vec::from_iter(before.value.into_iter().chain(after.value));
         let value: Vec<_> = states.iter().map(|state| state.stamp).collect();
-        if !value.starts_with(&held.stamps) || !self.unselected(&held.position, &learnt).await? {
+        if self.overlaps(held, &learnt).await? || !value.starts_with(&held.stamps) {
             return Ok(None);
         }
         let short = states.iter().filter(|state| state.left < millis(life));
         try_join_all(short.map(|state| self.extend(state.stamp, life))).await?;
         Ok(Some(Answer { value, tracked }))
+    }
+
+    /// Whether a selection of one of the tags `learnt` from the value may have overlapped the load.
+    async fn overlaps(&self, held: &Held, learnt: &[Digest]) -> RedisResult<bool> {
+        let reports = &self.changes.tags;
+        let selected = self.selected(&held.position, learnt).await?;
+        // Nothing need have been pushed, and another cache's load may be waiting for this value.
+        selected.iter().for_each(|tag| reports.report(*tag));
+        reports.catch_up(learnt).await;
+        Ok(!selected.is_empty() || reports.reported().any_since(held.reports, learnt))
     }
 }

@@ -1,9 +1,12 @@
 //! Holding back the pushes for a tag while this process extends its life.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use cache_core::store::{Digest, Subscribers};
 use tokio::sync::watch;
 
 use super::layout::ROOT;
+use super::reported::Reported;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
@@ -17,6 +20,7 @@ pub(super) struct TagReports {
     subscribers: Subscribers,
     /// One for each `Hush`. There are seldom any.
     hushes: watch::Sender<Vec<(Digest, Phase)>>,
+    reported: Mutex<Reported>,
 }
 
 /// Reports the tag when dropped, unless it is known that no change was held back.
@@ -32,6 +36,7 @@ impl TagReports {
         Self {
             subscribers,
             hushes: watch::Sender::default(),
+            reported: Mutex::default(),
         }
     }
 
@@ -60,11 +65,17 @@ impl TagReports {
     }
 
     /// A push does not say what changed. Records that are only stale will be read again.
-    fn report(&self, tag: Digest) {
+    pub fn report(&self, tag: Digest) {
         match tag {
             ROOT => self.subscribers.flush(),
             _ => self.subscribers.tag_invalidated(tag),
         }
+        // Last, so that a load which does not count this report cannot read what it drops.
+        self.reported().add(tag);
+    }
+
+    pub fn reported(&self) -> MutexGuard<'_, Reported> {
+        self.reported.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

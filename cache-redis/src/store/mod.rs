@@ -17,6 +17,7 @@ mod layout;
 mod lease;
 mod pushes;
 mod read;
+mod reported;
 mod script;
 mod tags;
 

@@ -18,7 +18,7 @@ use cache_core::store::{Digest, Subscribers};
 use tokio::sync::watch;
 
 use super::held_pushes::TagReports;
-use super::layout::{Named, Names};
+use super::layout::{Named, Names, ROOT};
 use crate::link::{Listener, NodeId};
 
 pub(super) struct Changes {
@@ -79,7 +79,7 @@ impl Changes {
     }
 
     pub fn flush(&self) {
-        self.subscribers.flush();
+        self.tags.report(ROOT);
         self.watched()
             .values()
             .for_each(|watched| watched.wake.send_replace(()));

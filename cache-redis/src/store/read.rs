@@ -126,11 +126,13 @@ impl Backend {
             watch.lease_lost(tenure.token());
         }
         self.changes.tags.catch_up(&tags).await;
+        let reports = self.changes.tags.reported().count;
         Ok(Acquired::Lead(Lease::new(Held {
             watch,
             tenure,
             stamps,
             position,
+            reports,
         })))
     }
 

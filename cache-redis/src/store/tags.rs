@@ -24,6 +24,8 @@ pub(super) enum Purpose {
     Load,
     /// Before writing this key's record, which also goes into the tags' indexes.
     Commit(Digest),
+    /// The same, for a tag known only from the value. Its earlier pushes are waited for.
+    Learn(Digest),
     /// To make them outlive a record, which is pushed like any other change.
     Extend,
 }
@@ -76,12 +78,16 @@ impl Backend {
     ) -> RedisResult<Answer<TagState>> {
         let (name, index) = (self.names().tag(tag), self.names().index(tag));
         let (keys, entry) = match purpose {
-            Purpose::Commit(key) if tag != ROOT => (&[&*name, &*index][..], Some(key.to_string())),
+            Purpose::Commit(key) | Purpose::Learn(key) if tag != ROOT => {
+                (&[&*name, &*index][..], Some(key.to_string()))
+            }
             _ => (&[&*name][..], None),
         };
         let (action, manner): (_, fn(_) -> _) = match purpose {
             Purpose::Check => ("check", Request::repeatable),
-            Purpose::Load => ("take", |request| Request::repeatable(request).settled()),
+            Purpose::Load | Purpose::Learn(_) => {
+                ("take", |request| Request::repeatable(request).settled())
+            }
             Purpose::Commit(_) => ("take", Request::repeatable),
             Purpose::Extend => ("extend", Request::settled),
         };
@@ -136,14 +142,19 @@ impl Backend {
         self.ask_log(("append", tag.to_string())).await
     }
 
-    /// Whether surely none of `tags` has been selected since `position`.
-    pub(super) async fn unselected(
+    /// Those of `tags` that may have been selected since `position`.
+    pub(super) async fn selected(
         &self,
         position: &Position,
         tags: &[Digest],
-    ) -> RedisResult<bool> {
-        let tags = Vec::from_iter(tags.iter().map(Digest::to_string));
-        Ok(tags.is_empty() || self.ask_log(("check", position, tags)).await?)
+    ) -> RedisResult<Vec<Digest>> {
+        if tags.is_empty() {
+            return Ok(Vec::new());
+        }
+        let names = Vec::from_iter(tags.iter().map(Digest::to_string));
+        let selected: Vec<bool> = self.ask_log(("check", position, names)).await?;
+        let pairs = tags.iter().zip(selected);
+        Ok(pairs.filter_map(|(tag, is)| is.then_some(*tag)).collect())
     }
 
     async fn ask_log<T: FromRedisValue>(&self, args: impl ToRedisArgs) -> RedisResult<T> {

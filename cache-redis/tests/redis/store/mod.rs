@@ -5,6 +5,7 @@ mod faults;
 mod fleet;
 mod format;
 mod leases;
+mod nested;
 mod tags;
 
 use std::time::Duration;
