@@ -5,7 +5,7 @@ use cache_redis::RedisStore;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::{HOUR, SlowLoad, builder, caches, expect, process, read, store, two_processes};
+use super::{HOUR, SlowLoad, builder, by_key, caches, expect, process, read, store, two_processes};
 use crate::support::{Hold, PATIENCE, Proxy, Server, calls, endpoint, until};
 
 /// Starts a read in `cache`, and returns once Redis has told it to wait.
@@ -38,8 +38,14 @@ async fn a_waiter_sleeps_until_the_commit_is_pushed_and_keeps_the_value() {
     let (leader, waiter) = two_processes(&server).await;
     let load = SlowLoad::begin(&leader, "k").await;
     let waiting = waiting(&server, &waiter).await;
+    let (asked, beats) = (calls(&server, "time"), calls(&server, "ping"));
+    until("some heartbeats have passed", async || {
+        calls(&server, "ping") >= beats + 10
+    })
+    .await;
+    assert_eq!(calls(&server, "time"), asked, "the waiter polls");
     load.finish("v").await;
-    let found = waiting.await.unwrap();
+    let found = timeout(PATIENCE, waiting).await.unwrap().unwrap();
     assert_eq!((&*found.value, found.outcome), ("v", Outcome::StoreHit));
     expect(&waiter, "k", "unused", "v", Outcome::Hit).await;
 }
@@ -95,12 +101,17 @@ async fn an_invalidation_revokes_a_load_in_a_process_that_has_not_heard_of_it() 
     ] {
         let server = Server::start();
         let proxy = Proxy::to(&server).await;
-        let deaf = process(endpoint(&proxy.url()).resp2()).await;
+        let deaf = store(endpoint(&proxy.url()).resp2()).await;
+        // No push is sent for a tag that the load has yet to learn.
+        let (deaf, hold) = match way {
+            "tag of the value" => (builder(deaf).build(), Hold::Nothing),
+            _ => (by_key(deaf).build(), Hold::Invalidations),
+        };
         let other = process(endpoint(&server.url())).await;
         // Teaches the server the scripts, which would otherwise take a second request.
         read(&other, "warm", "v").await;
         let load = SlowLoad::begin(&deaf, "k").await;
-        proxy.hold(Hold::Invalidations);
+        proxy.hold(hold);
         match way {
             "key" => other.invalidate("k").await.unwrap(),
             "insert" => other.insert("k".into(), "new".into()).await.unwrap(),
@@ -191,7 +202,8 @@ async fn a_refresh_in_one_process_leaves_the_stale_value_to_all() {
     clock.advance(HOUR);
 
     let refresh = SlowLoad::begin(&one, "k").await;
-    expect(&one, "k", "unused", "old", Outcome::Stale).await;
+    let stale = expect(&one, "k", "unused", "old", Outcome::Stale);
+    timeout(PATIENCE, stale).await.unwrap();
     assert_eq!(other.len(), 1);
     refresh.finish("new").await;
     expect(&one, "k", "unused", "new", Outcome::Hit).await;
@@ -220,11 +232,11 @@ async fn a_reader_does_not_wait_for_a_load_whose_tag_was_selected() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_caller_that_stalls_or_leaves_in_its_commit_keeps_no_old_value_alive() {
-    for leaves in [false, true] {
+    for way in ["leaves", "before the read-back", "after the read-back"] {
         let server = Server::start();
         let proxy = Proxy::to(&server).await;
         let clock = cache_core::MockClock::new();
-        let cache = builder(store(endpoint(&proxy.url()).resp2()).await)
+        let cache = by_key(store(endpoint(&proxy.url()).resp2()).await)
             .stale_while_revalidate(HOUR)
             .clock(clock.clone())
             .build();
@@ -237,12 +249,20 @@ async fn a_caller_that_stalls_or_leaves_in_its_commit_keeps_no_old_value_alive()
         }));
         // The push for the commit's own write.
         tokio::select! { _ = &mut refresh => unreachable!(), () = proxy.holds(":entry:") => {} }
-        proxy.hold(Hold::Nothing);
-        if leaves {
-            drop(refresh);
-        } else {
-            let other = process(endpoint(&server.url())).await;
+        let other = process(endpoint(&server.url())).await;
+        if way == "before the read-back" {
             other.invalidate("k").await.unwrap();
+        }
+        // The commit ends by reading its record's id back, which arms tracking again.
+        proxy.hold_from("HGET\r\n", Hold::Replies);
+        proxy.hold(Hold::Nothing);
+        proxy.holds("$").await;
+        assert_eq!(cache.len(), 1, "readers lost the stale value to the commit");
+        proxy.hold(Hold::Nothing);
+        match way {
+            "leaves" => drop(refresh),
+            "after the read-back" => other.invalidate("k").await.unwrap(),
+            _ => {}
         }
         until("the old value has gone", async || cache.is_empty()).await;
     }

@@ -16,7 +16,7 @@ use cache_redis::{Endpoint, RedisStore};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use crate::support::{Server, TRANSPORTS, endpoint, until};
+use crate::support::{Hold, Proxy, Server, TRANSPORTS, endpoint, until};
 
 type Texts = Cache<String, String>;
 
@@ -25,12 +25,16 @@ const HOUR: Duration = Duration::from_secs(3600);
 
 /// Entries are tagged `key` before the load, and `value/…` after it.
 fn builder(store: RedisStore) -> CacheBuilder<String, String> {
+    by_key(store).value_tags(|_, value: &String| [format!("value/{value}")])
+}
+
+/// Without tags from the value, whose pushes a commit would wait for.
+fn by_key(store: RedisStore) -> CacheBuilder<String, String> {
     Cache::builder()
         .name("texts")
         .ttl(HOUR)
         .takeover_after(HOUR)
         .tags(|key: &String| [key.clone()])
-        .value_tags(|_, value: &String| [format!("value/{value}")])
         .store(store)
 }
 
@@ -139,12 +143,40 @@ async fn a_process_keeps_in_memory_what_it_has_just_written() {
                 }
                 _ => cache.all().erase().await.unwrap(),
             }
-            assert_eq!(cache.get("k").await, None);
+            // A look tracks the missing entry, but also hides what the change has left tracked.
+            if round % 8 < 4 {
+                assert_eq!(cache.get("k").await, None);
+            }
             expect(&cache, "k", "loaded", "loaded", Outcome::Miss).await;
             expect(&cache, "k", "unused", "loaded", Outcome::Hit).await;
             cache.insert("k".into(), "inserted".into()).await.unwrap();
             expect(&cache, "k", "unused", "inserted", Outcome::Hit).await;
         }
+    }
+}
+
+/// A later push would keep the process's next load out of memory.
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_change_returns_only_after_its_own_push() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    // No heartbeat, so that only the change can send the `PING` below.
+    let cache = process(endpoint(&proxy.url()).resp2().heartbeat(HOUR, HOUR)).await;
+    for way in ["key", "tag", "mark_stale", "insert"] {
+        caches(&cache, "k", "v").await;
+        proxy.hold(Hold::Invalidations);
+        let mut change = Box::pin(async {
+            match way {
+                "key" => cache.invalidate("k").await,
+                "tag" => cache.tagged("k").invalidate().await,
+                "mark_stale" => cache.tagged("k").mark_stale().await,
+                _ => cache.insert("k".into(), "v".into()).await,
+            }
+        });
+        tokio::select! { _ = &mut change => panic!("{way}"), () = proxy.holds("pong") => {} }
+        proxy.hold(Hold::Nothing);
+        change.await.unwrap();
     }
 }
 
