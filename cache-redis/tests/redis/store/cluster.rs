@@ -39,7 +39,9 @@ async fn a_cluster_keeps_the_contract_through_a_moved_slot_and_two_failovers() {
     let (slot, to) = (cluster.slot(&name), (from + 1) % 3);
     cluster.begin_move(slot, from, to);
     until("the move is pushed", async || other.len() < keys.len()).await;
+    let kept = other.len();
     assert_eq!(other.get("k").await.as_deref(), Some("1"));
+    assert!(other.len() <= kept, "a record that followed ASK was kept");
     one.invalidate("k").await.unwrap();
     let found = read(&other, "k", "2").await;
     assert_eq!((&*found.value, found.outcome), ("2", Outcome::Miss));

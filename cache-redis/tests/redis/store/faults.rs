@@ -5,7 +5,7 @@ use cache_redis::RedisStore;
 use futures_util::future::join_all;
 
 use super::{HOUR, SlowLoad, Texts, builder, caches, expect, process, read};
-use crate::support::{Hold, Proxy, Server, TRANSPORTS, endpoint, until};
+use crate::support::{Hold, Proxy, Server, TRANSPORTS, calls, endpoint, until};
 
 /// Runs `fault` on a process that has `k = old` in memory, and invalidates `k` from another.
 /// The first must then cache `k = new`, and follow another invalidation.
@@ -149,6 +149,9 @@ async fn a_slow_server_opens_the_breaker_and_its_late_leases_are_given_back() {
         expect(&cache, key, "origin", "origin", Outcome::Miss).await;
     }
     assert!(store.is_degraded() && cache.is_empty());
+    let asked = calls(&server, "evalsha");
+    expect(&cache, "d", "origin", "origin", Outcome::Miss).await;
+    assert_eq!(calls(&server, "evalsha"), asked);
 
     proxy.hold(Hold::Nothing);
     // A lease here lasts an hour.
@@ -219,6 +222,33 @@ async fn failed_invalidations_are_replayed_before_redis_is_read_again() {
         // A queue that overflows clears everything.
         assert_eq!(read(&cache, "bystander", "new").await.value, bystander);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_replay_that_fails_or_is_slow_keeps_the_breaker_open_and_is_not_lost() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let store = super::store(endpoint(&proxy.url())).await;
+    let cache = builder(store.clone()).build();
+    let other = process(endpoint(&server.url())).await;
+    caches(&other, "k", "old").await;
+
+    server.run("ACL SETUSER default -del");
+    cache.tagged("k").invalidate().await.unwrap_err();
+    until("a replay has failed and another begun", async || {
+        server.query::<u32>("HGET cache:log count") >= 3
+    })
+    .await;
+    proxy.hold_from("append", Hold::Replies);
+    proxy.holds("\r\n").await;
+    assert!(store.is_degraded());
+    expect(&cache, "k", "new", "new", Outcome::Miss).await;
+
+    server.run("ACL SETUSER default +del");
+    proxy.hold(Hold::Nothing);
+    caches(&other, "k", "new").await;
+    caches(&cache, "k", "new").await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
