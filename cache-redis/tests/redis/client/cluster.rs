@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use redis::AsyncCommands;
 
 use super::{TRANSPORTS, builder, caches, connect, get};
@@ -85,6 +87,25 @@ async fn a_cluster_is_followed_through_a_moved_slot_and_two_failovers() {
     })
     .await;
     all_cache(&keys[0], Some("restored")).await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_redirection_drops_what_the_slots_old_owner_supplied() {
+    let cluster = Cluster::start().await;
+    // No heartbeat, so that only `MOVED` can tell of the move.
+    let hour = Duration::from_secs(3600);
+    let client = builder(endpoint(&cluster.url()).heartbeat(hour, hour));
+    let client = client.connect().await.unwrap();
+    let key = cluster.key_on(1, "k");
+    caches(&client, &key, None).await;
+
+    let slot = cluster.slot(&key);
+    cluster.begin_move(slot, 1, 0);
+    cluster.finish_move(slot, 1, 0);
+    cluster.nodes[0].run(&format!("SET {key} moved"));
+    get(&client, &format!("{{{key}}}neighbour")).await;
+    assert_eq!(get(&client, &key).await.as_deref(), Some("moved"));
 }
 
 #[tokio::test]

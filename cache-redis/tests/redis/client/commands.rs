@@ -85,9 +85,15 @@ async fn the_clients_own_get_and_the_traits_share_their_replies() {
 #[ignore = "needs redis-server"]
 async fn identical_reads_make_one_request_and_errors_are_not_kept() {
     let server = Server::start();
-    let mut client = connect(&server.url()).await;
+    let proxy = Proxy::to(&server).await;
+    let mut client = connect(&proxy.url()).await;
     server.run("SET k v");
-    let reads = join_all((0..100).map(|_| get(&client, "k"))).await;
+    // Or the first read could be over, and the others mere hits.
+    proxy.hold(Hold::Replies);
+    let (reads, ()) = tokio::join!(join_all((0..100).map(|_| get(&client, "k"))), async {
+        proxy.holds("v").await;
+        proxy.hold(Hold::Nothing);
+    });
     assert!(reads.iter().all(|read| read.as_deref() == Some("v")));
     assert_eq!(calls(&server, "get"), 1);
 

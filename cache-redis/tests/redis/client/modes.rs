@@ -160,41 +160,48 @@ async fn a_caller_that_never_yields_still_sees_the_invalidation() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 #[ignore = "needs redis-server"]
 async fn racing_writers_and_readers_keep_no_replaced_value() {
-    const ROUNDS: u64 = 1000;
+    // Short races, because the next write would hide a reply that was wrongly kept.
+    const ROUNDS: u64 = 10;
+    const RACES: usize = 50;
     let server = Server::start();
     let mut clients = Vec::new();
     for transport in TRANSPORTS {
-        clients.push(
-            builder(transport(endpoint(&server.url())))
-                .connect()
-                .await
-                .unwrap(),
-        );
+        let builder = builder(transport(endpoint(&server.url())));
+        clients.push(builder.clone().no_loop().connect().await.unwrap());
+        clients.push(builder.connect().await.unwrap());
     }
-    let written = Arc::new([const { AtomicU64::new(0) }; 3]);
-    let mut tasks = JoinSet::new();
-    for (at, client) in clients.iter().enumerate() {
-        let (mut writer, floor) = (client.clone(), written.clone());
-        tasks.spawn(async move {
-            for _ in 0..ROUNDS {
-                floor[at].store(writer.incr("n", 1).await.unwrap(), SeqCst);
+    for race in 0..RACES {
+        let mut tasks = JoinSet::new();
+        for client in &clients {
+            let written = Arc::new(AtomicU64::new(0));
+            let (mut writer, floor) = (client.clone(), written.clone());
+            tasks.spawn(async move {
+                for _ in 0..ROUNDS {
+                    floor.store(writer.incr("n", 1).await.unwrap(), SeqCst);
+                }
+            });
+            let mut reader = client.clone();
+            tasks.spawn(async move {
+                for _ in 0..ROUNDS {
+                    let own = written.load(SeqCst);
+                    let read: Option<u64> = reader.get("n").await.unwrap();
+                    assert!(
+                        read.unwrap_or(0) >= own,
+                        "read {read:?} after writing {own}"
+                    );
+                    tokio::task::yield_now().await;
+                }
+            });
+        }
+        tasks.join_all().await;
+        let all_cache = async |n: u64| {
+            for client in &clients {
+                caches(client, "n", Some(&n.to_string())).await;
             }
-        });
-        let (mut reader, floor) = (client.clone(), written.clone());
-        tasks.spawn(async move {
-            for _ in 0..ROUNDS {
-                let own = floor[at].load(SeqCst);
-                let read: Option<u64> = reader.get("n").await.unwrap();
-                assert!(
-                    read.unwrap_or(0) >= own,
-                    "read {read:?} after writing {own}"
-                );
-                tokio::task::yield_now().await;
-            }
-        });
-    }
-    tasks.join_all().await;
-    for client in &clients {
-        caches(client, "n", Some(&(3 * ROUNDS).to_string())).await;
+        };
+        all_cache(server.query("GET n")).await;
+        // Now every client has a reply that only a push can take away.
+        let mut last = clients[race % clients.len()].clone();
+        all_cache(last.incr("n", 1).await.unwrap()).await;
     }
 }
