@@ -89,7 +89,7 @@ impl Kind {
 
     /// The slot to send it to first. A wrong guess costs one redirection.
     pub fn slot(self, command: &Cmd) -> Option<u16> {
-        self.keys().of(command).next().map(crate::link::slot)
+        self.keys().of(command).next().map(crate::hash_slot::slot)
     }
 }
 

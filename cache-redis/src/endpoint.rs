@@ -3,10 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use redis::{
-    ConnectionAddr, ErrorKind, IntoConnectionInfo, ProtocolVersion, RedisError, RedisResult,
-};
+use redis::{ConnectionAddr, IntoConnectionInfo, ProtocolVersion, RedisResult};
 
+use crate::error::invalid;
 use crate::link::{Address, Settings};
 
 /// Longer waits are cut to this, so that adding one to an `Instant` cannot overflow.
@@ -226,8 +225,4 @@ fn address(addr: &ConnectionAddr) -> RedisResult<Address> {
         ConnectionAddr::Unix(path) => Ok(Address::Unix(path.clone())),
         _ => Err(invalid("this kind of Redis address is not supported")),
     }
-}
-
-pub(crate) fn invalid(why: &'static str) -> RedisError {
-    (ErrorKind::InvalidClientConfig, why).into()
 }

@@ -42,6 +42,8 @@
 mod client;
 mod command;
 mod endpoint;
+mod error;
+mod hash_slot;
 mod link;
 mod store;
 #[cfg(feature = "tls")]

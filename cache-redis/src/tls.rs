@@ -10,7 +10,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
 
-use crate::endpoint::invalid;
+use crate::error::invalid;
 
 /// Whom to trust and who to be over TLS. The default trusts the system's roots.
 ///

@@ -101,6 +101,11 @@ impl MemoryStore {
         }
     }
 
+    /// Other processes' changes are no longer reported to this one.
+    pub fn stop_hearing(&self) {
+        self.shared.storage.lock().unwrap().handles[self.handle] = Subscribers::new();
+    }
+
     pub fn fail(&self, ops: &[Op]) {
         self.faults.lock().unwrap().failing = ops.to_vec();
     }

@@ -47,8 +47,9 @@ pub(super) struct Seat<K, V> {
     began: Epoch,
     /// A selection was under way as the load began, and may have passed its shard already.
     under_barrier: bool,
-    /// What had happened to the load that this one was forked from.
-    inherited: Overlap,
+    /// What no flight or barrier tells: the fate of the load that this one was forked from, and the
+    /// store's refusal.
+    learnt: Overlap,
     /// Atomic only so that vacating can share the borrow of `engine` with a lock guard.
     vacated: AtomicBool,
 }
@@ -70,7 +71,7 @@ impl<K, V> Engine<K, V> {
             tags: Tags::NONE,
             began: Epoch::now(),
             under_barrier: self.is_under_barrier(),
-            inherited: Overlap::NONE,
+            learnt: Overlap::NONE,
             vacated: AtomicBool::new(false),
         }
     }
@@ -94,7 +95,7 @@ impl<K, V> Seat<K, V> {
     /// What selections and invalidations mean for this load, if its value has `value_tags`.
     #[inline]
     pub(super) fn overlap(&self, flights: &Flights<K, V>, value_tags: &Tags) -> Overlap {
-        let mut overlap = self.inherited;
+        let mut overlap = self.learnt;
         overlap.merge(flights[self.ticket.flight].overlap(self.ticket.load));
         if self.under_barrier || !value_tags.is_empty() {
             for log in self.engine.barrier_logs() {
@@ -105,6 +106,13 @@ impl<K, V> Seat<K, V> {
             }
         }
         overlap
+    }
+
+    /// Keeps the value from every read that may have begun after this load. The loads that begin
+    /// from now on are later than all of those reads, so none has to wait a third time.
+    pub(super) fn withhold(&mut self) {
+        self.learnt.withheld_from = self.learnt.withheld_from.min(self.began);
+        Epoch::advance();
     }
 
     /// Leaves the flight. If that has ended, its key is returned: drop it outside the lock.
@@ -222,9 +230,9 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
             .add_tags(&engine.without_key_digest(&self.seat.tags));
         // From here on a selection finds the fork itself.
         let flights = engine.flights[address.shard].lock();
-        fork.seat.inherited = self.seat.inherited;
+        fork.seat.learnt = self.seat.learnt;
         fork.seat
-            .inherited
+            .learnt
             .merge(flights[ticket.flight].overlap(ticket.load));
         drop(flights);
         fork.seat.began = self.seat.began;

@@ -18,7 +18,7 @@ pub struct Waiter<K, V> {
     flight: FlightId,
     queue: Arc<Queue<V>>,
     hold: Hold,
-    joined: Epoch,
+    pub(crate) joined: Epoch,
 }
 
 /// Why a wait ended.
@@ -52,6 +52,12 @@ impl<K, V: Clone> Waiter<K, V> {
             hold,
             joined: Epoch::now(),
         }
+    }
+
+    /// For a read that `began` earlier, and may have waited for other loads since.
+    pub(crate) fn for_read_since(mut self, began: Epoch) -> Self {
+        self.joined = began;
+        self
     }
 
     /// Waits until the load ends or stops holding its key.

@@ -17,6 +17,7 @@ use crate::cache::Cache;
 use crate::engine::{Claim, Engine, Load, Woken};
 use crate::outcome::Outcome;
 use crate::query::{ByRef, CacheKey, CacheValue};
+use crate::tags::Epoch;
 
 impl<K: CacheKey, V: CacheValue> Cache<K, V> {
     /// The values of `keys`, with one call of `load` for all that are missing.
@@ -100,6 +101,7 @@ impl<'a, K: CacheKey, V: CacheValue, E, P: Fn(&E) -> bool> Entries<'a, K, V, E, 
     {
         let (engine, mut wanted) = (self.engine, mem::take(&mut self.wanted));
         let mut values = HashMap::with_capacity(wanted.len());
+        let began = Epoch::now();
         while !wanted.is_empty() {
             let (mut led, mut joined) = (Vec::new(), Vec::new());
             for key in mem::take(&mut wanted) {
@@ -110,7 +112,7 @@ impl<'a, K: CacheKey, V: CacheValue, E, P: Fn(&E) -> bool> Entries<'a, K, V, E, 
                 match engine.claim(&ByRef(&key), |_, standing| serve_as(standing).is_some()) {
                     Claim::Found(held) => drop(values.insert(key, engine.serve_found(held).value)),
                     Claim::Lead(own) => led.push(own),
-                    Claim::Wait(waiter) => joined.push((key, waiter)),
+                    Claim::Wait(waiter) => joined.push((key, waiter.for_read_since(began))),
                 }
             }
             self.load_batch(led, &mut load, &mut values).await?;

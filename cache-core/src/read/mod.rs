@@ -82,7 +82,7 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
         mut waiter: Waiter<K, V>,
         sharing: Option<Sharing<E>>,
     ) -> Turn<K, V, E> {
-        let mut patience = self.soft_deadline();
+        let (mut patience, began) = (self.soft_deadline(), waiter.joined);
         loop {
             match waiter.wait_until(patience).await {
                 Woken::Loaded(value, age) => {
@@ -108,7 +108,7 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
             }
             waiter = match self.take_part(query) {
                 Ok(turn) => return turn,
-                Err(next) => next,
+                Err(next) => next.for_read_since(began),
             };
         }
     }

@@ -21,7 +21,7 @@ use crate::sync::{Mutex, global};
 const REMEMBERED_BARRIERS: usize = 1024;
 const REMEMBERED_BYTES: usize = 256 * 1024;
 
-/// How many barriers this process has lowered.
+/// Counts up whenever this process lowers a barrier, or learns of a selection that had none here.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Epoch(u64);
 
@@ -34,6 +34,11 @@ impl Epoch {
     #[inline]
     pub(crate) fn now() -> Self {
         Self(LOWERED.load(SeqCst))
+    }
+
+    /// Begins the next epoch.
+    pub(crate) fn advance() -> Self {
+        Self(LOWERED.fetch_add(1, SeqCst)).next()
     }
 
     pub(crate) fn next(self) -> Self {
@@ -150,7 +155,7 @@ impl Drop for Barrier {
     fn drop(&mut self) {
         let mut state = self.log.state.lock();
         let mut record = state.raised.remove(self.id);
-        record.lowered = Epoch(LOWERED.fetch_add(1, SeqCst)).next();
+        record.lowered = Epoch::advance();
         self.log.raised.fetch_sub(1, SeqCst);
 
         state.lowered_bytes += record.selector.text_len();

@@ -14,6 +14,7 @@ use crate::life::{Phase, Standing};
 use crate::outcome::{Lookup, Outcome};
 use crate::query::{ByRef, CacheKey, CacheValue};
 use crate::read::{Duty, ErrorRules, joined};
+use crate::tags::Epoch;
 
 pub(super) struct Fetch<'a, K, V, E> {
     pub(super) engine: &'a Arc<Engine<K, V>>,
@@ -67,17 +68,17 @@ impl<K: CacheKey, V: CacheValue, E: Send + 'static> Fetch<'_, K, V, E> {
             standing.phase.is_fresh() && standing.age < max_age
                 || standing.error_covered && standing.phase <= Phase::StaleIfError
         };
-        let mut _place_in_queue = None;
+        let (began, mut place_in_queue) = (Epoch::now(), None);
         loop {
             match self.engine.claim(&ByRef(self.key), usable) {
                 Claim::Found(held) => return Err(held.served_as(Outcome::StaleOnError)),
                 Claim::Lead(own) => return own.ask_store(usable).await,
-                Claim::Wait(waiter) => match waiter.wait().await {
-                    Woken::Loaded(value, age) => {
+                Claim::Wait(waiter) => {
+                    let waiter = place_in_queue.insert(waiter.for_read_since(began));
+                    if let Woken::Loaded(value, age) = waiter.wait().await {
                         return Err(Lookup::new(value, Outcome::Coalesced, age));
                     }
-                    _ => _place_in_queue = Some(waiter),
-                },
+                }
             }
         }
     }

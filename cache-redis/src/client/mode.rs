@@ -4,7 +4,7 @@ use std::fmt;
 
 use redis::{Cmd, RedisResult};
 
-use crate::endpoint::invalid;
+use crate::error::invalid;
 
 /// Which reads a [`TrackingClient`](crate::TrackingClient) caches, and how the server keeps track.
 #[derive(Clone, Default, PartialEq, Eq)]

@@ -10,7 +10,8 @@ use super::Shared;
 use super::key::CommandKey;
 use super::replies::Replies;
 use crate::command::Keys;
-use crate::link::{Request, slot};
+use crate::hash_slot::slot;
+use crate::link::Request;
 
 impl Shared {
     /// Fetches the reply, or shares that of an identical read.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use redis::{Cmd, Value};
 
 use crate::command::{args, is};
-use crate::link::slot;
+use crate::hash_slot::slot;
 
 /// A command for one slot, and where its keys stood in the whole.
 pub(super) struct Part {

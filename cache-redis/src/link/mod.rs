@@ -31,7 +31,6 @@ use tokio::time::timeout;
 pub(crate) use self::node::NodeId;
 pub(crate) use self::request::{Reply, Request};
 use self::router::Router;
-pub(crate) use self::slots::slot;
 pub(crate) use self::socket::Address;
 
 /// Hears what may no longer be served. Called on the link's thread, in the server's order.

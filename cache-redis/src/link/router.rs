@@ -68,7 +68,7 @@ impl Router {
                 match seed.session().await?.clustered {
                     true => Ok(Some(view_from(seed).await?.layout)),
                     false if seed.address == self.context.settings.seeds[0] => Ok(None),
-                    false => Err(crate::endpoint::invalid("a seed is not part of a cluster")),
+                    false => Err(crate::error::invalid("a seed is not part of a cluster")),
                 }
             }
             .boxed()

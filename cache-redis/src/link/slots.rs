@@ -6,17 +6,7 @@ use std::sync::Arc;
 use super::node::Node;
 use super::view::Layout;
 use super::{Address, Context, NodeId};
-
-pub(super) const SLOTS: u16 = 16384;
-
-/// The cluster slot of a key: that of its `{hash tag}`, if it has one.
-pub(crate) fn slot(key: &[u8]) -> u16 {
-    let tag = key.iter().position(|&byte| byte == b'{').and_then(|open| {
-        let rest = &key[open + 1..];
-        Some(&rest[..rest.iter().position(|&byte| byte == b'}')?]).filter(|tag| !tag.is_empty())
-    });
-    crc16::State::<crc16::XMODEM>::calculate(tag.unwrap_or(key)) % SLOTS
-}
+use crate::hash_slot::SLOTS;
 
 /// The known nodes and the owner of each slot. A node is closed when nothing refers to it.
 #[derive(Default)]
@@ -81,19 +71,5 @@ impl Slots {
         self.nodes
             .retain(|address, _| layout.iter().any(|(_, primary)| primary == address));
         losers
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn slots_follow_the_cluster_specification() {
-        assert_eq!(slot(b"123456789"), 0x31c3);
-        assert_eq!(slot(b"{user}.a"), slot(b"user"));
-        assert_eq!(slot(b"a{{b}}c"), slot(b"{b"));
-        assert_eq!(slot(b"a{b}{c}"), slot(b"b"));
-        assert_ne!(slot(b"a{}{b}"), slot(b"b"));
     }
 }

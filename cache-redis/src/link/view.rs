@@ -6,7 +6,7 @@ use redis::{ErrorKind, RedisResult, Value, from_redis_value_ref};
 
 use super::Address;
 use super::node::Node;
-use super::slots::SLOTS;
+use crate::hash_slot::SLOTS;
 
 pub(super) type Layout = Vec<(RangeInclusive<u16>, Address)>;
 

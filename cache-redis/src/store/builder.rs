@@ -12,7 +12,7 @@ use super::layout::Names;
 use super::pushes::Changes;
 use super::{Backend, RedisStore};
 use crate::Endpoint;
-use crate::endpoint::invalid;
+use crate::error::invalid;
 use crate::link::Settings;
 
 const SHORTEST_LEASE: Duration = Duration::from_millis(10);

@@ -9,7 +9,8 @@ use redis::RedisResult;
 
 use super::Backend;
 use super::script::{MARK, UNINDEX, answer};
-use crate::link::{Request, slot};
+use crate::hash_slot::slot;
+use crate::link::Request;
 
 /// How many entries an erase asks for at a time.
 const BATCH: usize = 256;

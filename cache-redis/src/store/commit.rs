@@ -14,7 +14,8 @@ use super::lease::Tenure;
 use super::pushes::Watch;
 use super::script::{Answer, COMMIT, answer};
 use super::tags::{Position, Purpose};
-use crate::link::{Request, slot};
+use crate::hash_slot::slot;
+use crate::link::Request;
 
 /// What a load needs for its commit.
 pub(super) struct Held {
@@ -118,7 +119,7 @@ impl Backend {
         let tracked = before.tracked && after.tracked;
         let states = Vec::from_iter(before.value.into_iter().chain(after.value));
         let value: Vec<_> = states.iter().map(|state| state.stamp).collect();
-        if self.overlaps(held, &learnt).await? || !value.starts_with(&held.stamps) {
+        if !value.starts_with(&held.stamps) || self.overlaps(held, &learnt).await? {
             return Ok(None);
         }
         let short = states.iter().filter(|state| state.left < millis(life));
@@ -129,10 +130,8 @@ impl Backend {
     /// Whether a selection of one of the tags `learnt` from the value may have overlapped the load.
     async fn overlaps(&self, held: &Held, learnt: &[Digest]) -> RedisResult<bool> {
         let reports = &self.changes.tags;
-        let selected = self.selected(&held.position, learnt).await?;
-        // Nothing need have been pushed, and another cache's load may be waiting for this value.
-        selected.iter().for_each(|tag| reports.report(*tag));
+        let logged = !self.unselected(&held.position, learnt).await?;
         reports.catch_up(learnt).await;
-        Ok(!selected.is_empty() || reports.reported().any_since(held.reports, learnt))
+        Ok(logged || reports.reported().any_since(held.reports, learnt))
     }
 }

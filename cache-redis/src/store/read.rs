@@ -14,7 +14,8 @@ use super::lease::Tenure;
 use super::pushes::Watch;
 use super::script::{ACQUIRE, Answer, answer};
 use super::tags::{Purpose, Verdict, judge};
-use crate::link::{Request, slot};
+use crate::hash_slot::slot;
+use crate::link::Request;
 
 /// How often a record that is pushed while being read is read again, so that it can be kept.
 const REREADS: u32 = 2;

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use redis::{FromRedisValue, RedisResult, ToRedisArgs};
 
-use crate::link::{Link, Request, slot};
+use crate::hash_slot::slot;
+use crate::link::{Link, Request};
 
 pub(super) struct Script {
     source: &'static str,

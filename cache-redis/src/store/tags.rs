@@ -9,7 +9,8 @@ use redis::{FromRedisValue, RedisResult, ToRedisArgs};
 use super::Backend;
 use super::layout::{ROOT, Stamp, millis, random_token, unhex};
 use super::script::{Answer, LOG, TAG, answer};
-use crate::link::{Request, slot};
+use crate::hash_slot::slot;
+use crate::link::Request;
 
 /// How many times of `mark_stale` a tag remembers; the scripts agree.
 const REMEMBERED_MARKS: u64 = 8;
@@ -142,19 +143,14 @@ impl Backend {
         self.ask_log(("append", tag.to_string())).await
     }
 
-    /// Those of `tags` that may have been selected since `position`.
-    pub(super) async fn selected(
+    /// Whether surely none of `tags` has been selected since `position`.
+    pub(super) async fn unselected(
         &self,
         position: &Position,
         tags: &[Digest],
-    ) -> RedisResult<Vec<Digest>> {
-        if tags.is_empty() {
-            return Ok(Vec::new());
-        }
-        let names = Vec::from_iter(tags.iter().map(Digest::to_string));
-        let selected: Vec<bool> = self.ask_log(("check", position, names)).await?;
-        let pairs = tags.iter().zip(selected);
-        Ok(pairs.filter_map(|(tag, is)| is.then_some(*tag)).collect())
+    ) -> RedisResult<bool> {
+        let tags = Vec::from_iter(tags.iter().map(Digest::to_string));
+        Ok(tags.is_empty() || self.ask_log(("check", position, tags)).await?)
     }
 
     async fn ask_log<T: FromRedisValue>(&self, args: impl ToRedisArgs) -> RedisResult<T> {

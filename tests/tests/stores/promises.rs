@@ -74,6 +74,49 @@ async fn a_reply_that_an_invalidation_overtook_is_not_kept() {
 }
 
 #[tokio::test]
+async fn a_value_that_the_store_refuses_goes_only_to_reads_older_than_its_load() {
+    let ([one, other], [store, _]) = fleet(|b| b);
+    store.stop_hearing();
+    let invalidate = || other.cache.tagged("value").invalidate();
+    let leader = one.read("k").await;
+    invalidate().await.unwrap();
+
+    let mut joined = Vec::new();
+    for way in ["one", "many", "watch"].repeat(2) {
+        let (Rig { cache, origin, .. }, key) = (one.clone(), "k".to_owned());
+        joined.push(
+            Pending::start(async move {
+                let batch = async |keys: Vec<String>| {
+                    let value = origin.call().await?;
+                    Ok::<_, &str>(keys.into_iter().map(move |key| (key, value)))
+                };
+                match way {
+                    "one" => cache.get_or_load(&key, || origin.call()).await.unwrap(),
+                    "many" => cache.get_or_load_many([key], batch).await.unwrap()["k"],
+                    _ => {
+                        let mut watch = cache.watch(key, move || origin.call()).start();
+                        watch.next().await.unwrap().unwrap().value
+                    }
+                }
+            })
+            .await,
+        );
+    }
+    one.origin.answer(1, Ok(1)).await;
+    assert_eq!(leader.found().await, (1, Miss));
+
+    // However often that happens, nobody waits for more than two loads.
+    invalidate().await.unwrap();
+    let last = one.read("k").await;
+    assert_eq!(one.origin.answer_all(Ok(2)).await, 1);
+    for read in joined {
+        assert_eq!(read.result().await, 2);
+    }
+    one.origin.answer(3, Ok(3)).await;
+    assert_eq!(last.found().await, (3, Miss));
+}
+
+#[tokio::test]
 async fn memory_cannot_refill_from_a_store_that_is_not_yet_cleared() {
     for way in ["key", "tag", "insert"] {
         let ([rig, _], [store, _]) = fleet(|b| b);

@@ -60,6 +60,7 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
         if overlap.marked_stale {
             answer.life.mark_stale(answer.now);
         }
+        let had_lease = self.can_keep();
         let mut written = Ok(false);
         let mut _guard = None;
         if let Some(tier) = engine.tier.as_ref().filter(|_| !overlap.invalidated) {
@@ -75,6 +76,11 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
             };
             _guard = record.as_ref().map(|record| Arc::clone(&record.guard));
             written = encoded.and(self.commit_to_store(record).await);
+        }
+        // A store need not report a selection of tags that it does not know this load by. Only its
+        // accepting the value shows that there was none.
+        if had_lease && matches!(written, Ok(false)) && !answer.tags.is_empty() {
+            self.seat.withhold();
         }
         let stored = self.commit(answer, matches!(written, Ok(true)));
         written.map(|_| stored)

@@ -23,16 +23,19 @@ elseif action == 'append' then
     redis.call('HSET', log, 'count', count + 1, (count + 1) % SIZE, ARGV[2])
   end
 else
-  -- Answers, for each tag, 1 if it may have been selected since the position.
-  local since, logged, answers = tonumber(ARGV[3]), {}, {}
-  local forgotten = token ~= ARGV[2] or count < since or count - since > SIZE
-  if not forgotten then
-    for at = since + 1, count do
-      logged[redis.call('HGET', log, at % SIZE)] = true
+  -- Answers 1 if surely none of the tags has been selected since the position.
+  local since = tonumber(ARGV[3])
+  if token ~= ARGV[2] or count < since or count - since > SIZE then
+    return 0
+  end
+  local tags = {}
+  for at = 4, #ARGV do
+    tags[ARGV[at]] = true
+  end
+  for at = since + 1, count do
+    if tags[redis.call('HGET', log, at % SIZE)] then
+      return 0
     end
   end
-  for at = 4, #ARGV do
-    answers[at - 3] = (forgotten or logged[ARGV[at]]) and 1 or 0
-  end
-  return answers
+  return 1
 end

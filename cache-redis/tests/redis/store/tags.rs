@@ -107,6 +107,17 @@ async fn the_earliest_mark_counts_though_it_is_replayed_after_a_later_one() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
+async fn a_read_takes_nothing_from_a_load_whose_value_was_invalidated_elsewhere_before_it() {
+    let server = Server::start();
+    let (here, other) = two_processes(&server).await;
+    let early = SlowLoad::begin(&here, "k").await;
+    other.tagged("value/old").invalidate().await.unwrap();
+    let (joined, ()) = tokio::join!(biased; read(&here, "k", "new"), early.finish("old"));
+    assert_eq!(joined.value, "new");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
 async fn a_process_with_no_cache_erases_the_bytes_and_no_others() {
     let server = Server::start();
     let cache = builder(store(endpoint(&server.url())).await).build();
