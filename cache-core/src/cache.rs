@@ -1,6 +1,5 @@
 use std::borrow::Borrow;
 use std::fmt;
-use std::future::Future;
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -9,7 +8,7 @@ use crate::engine::Engine;
 use crate::error::StoreError;
 use crate::group::Member;
 use crate::life::Standing;
-use crate::outcome::{Lookup, Outcome};
+use crate::outcome::Outcome;
 use crate::query::{ByRef, CacheKey, CacheValue};
 use crate::read::Entry;
 use crate::selection::Selection;
@@ -65,42 +64,6 @@ impl<K: CacheKey, V: CacheValue> Cache<K, V> {
         Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
     {
         Entry::new(&self.engine, key)
-    }
-
-    /// The value of `key`, from `load` on a miss. Short for [`Entry::or_load`].
-    ///
-    /// # Errors
-    ///
-    /// The loader's, unless a stale value covers it.
-    #[inline]
-    pub fn get_or_load<'a, Q, E, F>(
-        &'a self,
-        key: &'a Q,
-        load: impl FnOnce() -> F,
-    ) -> impl Future<Output = Result<V, E>>
-    where
-        K: Borrow<Q>,
-        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
-        F: Future<Output = Result<V, E>>,
-    {
-        let value = |result: Result<Lookup<V>, E>| Ok(result?.value);
-        self.entry(key)
-            .read(|duty, rules| duty.run(rules, load), value)
-    }
-
-    /// [`get_or_load`](Self::get_or_load) for a loader that cannot fail.
-    #[inline]
-    pub fn get_or_insert_with<'a, Q, F>(
-        &'a self,
-        key: &'a Q,
-        load: impl FnOnce() -> F,
-    ) -> impl Future<Output = V>
-    where
-        K: Borrow<Q>,
-        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
-        F: Future<Output = V>,
-    {
-        self.entry(key).read_infallibly(load, |found| found.value)
     }
 
     /// The value of `key` if it is fresh, in memory or in the store. It does not wait for a load.

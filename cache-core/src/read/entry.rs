@@ -5,13 +5,40 @@ use std::future::Future;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::{Duty, ErrorRules, Loaded, Previous, Sharing, Turn};
+use super::{ErrorRules, Loaded, Previous, Sharing, Turn};
+use crate::cache::Cache;
 use crate::engine::{Engine, Load};
 use crate::outcome::Lookup;
 use crate::query::{ByRef, CacheKey, CacheValue};
 use crate::tags::Tags;
 
-/// One read of one key, from [`Cache::entry`](crate::Cache::entry). `E` is the loader's error.
+/// Returns from the read with what `$shape` makes of its answer, or else gives the duty to load.
+///
+/// Each way to read is an `async fn` that starts with this. A shared function would deepen a
+/// recursive loader's stack if awaited. If returned, its type would name the loader's future once
+/// for each closure in it, and three nested reads would take a minute to compile.
+macro_rules! duty_or_return {
+    ($entry:ident, $shape:expr) => {{
+        let query = ByRef($entry.key);
+        if let Some(hit) = $entry.engine.hit(&query) {
+            return $shape(Ok(hit));
+        }
+        match ($entry.engine)
+            .turn(&query, no_tags, $entry.rules.sharing)
+            .await
+        {
+            Turn::Done(result) => return $shape(result),
+            Turn::Load(duty) => duty,
+        }
+    }};
+}
+
+/// Not a closure, which would have another type for each loader.
+fn no_tags() -> Tags {
+    Tags::NONE
+}
+
+/// One read of one key, from [`Cache::entry`]. `E` is the loader's error.
 ///
 /// Whichever way it loads, concurrent misses make one call, errors are not stored, and a value
 /// that was invalidated during its load goes only to readers that came before the invalidation.
@@ -72,11 +99,12 @@ where
     ///
     /// The loader's, unless a stale value covers it.
     #[inline]
-    pub fn or_load<F>(self, load: impl FnOnce() -> F) -> impl Future<Output = Result<Lookup<V>, E>>
+    pub async fn or_load<F>(self, load: impl FnOnce() -> F) -> Result<Lookup<V>, E>
     where
         F: Future<Output = Result<V, E>>,
     {
-        self.read(|duty, rules| duty.run(rules, load), identity)
+        let duty = duty_or_return!(self, identity);
+        duty.run(self.rules, load).await
     }
 
     /// On a miss, runs the future from `load` in a task of its own, which finishes and stores its
@@ -91,13 +119,14 @@ where
     ///
     /// If it has to load outside a tokio runtime, or the load that it waits for is its own and panics.
     #[inline]
-    pub fn or_spawn<F>(self, load: impl FnOnce() -> F) -> impl Future<Output = Result<Lookup<V>, E>>
+    pub async fn or_spawn<F>(self, load: impl FnOnce() -> F) -> Result<Lookup<V>, E>
     where
         F: Future<Output = Result<V, E>> + Send + 'static,
         E: Send + 'static,
         P: Send + 'static,
     {
-        self.read(|duty, rules| duty.spawn(rules, load), identity)
+        let duty = duty_or_return!(self, identity);
+        duty.spawn(self.rules, load).await
     }
 
     /// [`or_load`](Self::or_load) for an origin that can answer "not modified".
@@ -124,43 +153,16 @@ where
     /// # Errors
     ///
     /// The loader's, unless a stale value covers it.
-    pub fn or_revalidate<F>(
+    pub async fn or_revalidate<F>(
         self,
         load: impl FnOnce(Option<Previous<V>>) -> F,
-    ) -> impl Future<Output = Result<Lookup<V>, E>>
+    ) -> Result<Lookup<V>, E>
     where
         F: Future<Output = Result<Loaded<V>, E>>,
     {
+        let duty = duty_or_return!(self, identity);
         let loader = |own: &mut Load<K, V>| load(own.previous().map(|held| Previous(held.value)));
-        self.read(
-            |duty, rules| duty.perform(rules, true, loader, identity),
-            identity,
-        )
-    }
-
-    /// Every way to read is this one future, with no wrapper to deepen a recursive loader's stack.
-    #[inline]
-    pub(crate) async fn read<F, R>(
-        self,
-        load: impl FnOnce(Duty<K, V>, ErrorRules<E, P>) -> F,
-        shape: impl FnOnce(Result<Lookup<V>, E>) -> R,
-    ) -> R
-    where
-        F: Future<Output = Result<Lookup<V>, E>>,
-    {
-        let query = ByRef(self.key);
-        if let Some(hit) = self.engine.hit(&query) {
-            return shape(Ok(hit));
-        }
-        let duty = match self
-            .engine
-            .turn(&query, || Tags::NONE, self.rules.sharing)
-            .await
-        {
-            Turn::Done(result) => return shape(result),
-            Turn::Load(duty) => duty,
-        };
-        shape(load(duty, self.rules).await)
+        duty.perform(self.rules, true, loader, identity).await
     }
 }
 
@@ -172,25 +174,65 @@ where
 {
     /// [`or_load`](Self::or_load) for a loader that cannot fail.
     #[inline]
-    pub fn or_insert_with<F: Future<Output = V>>(
+    pub async fn or_insert_with<F: Future<Output = V>>(
         self,
         load: impl FnOnce() -> F,
-    ) -> impl Future<Output = Lookup<V>> {
-        self.read_infallibly(load, identity)
+    ) -> Lookup<V> {
+        let duty = duty_or_return!(self, infallible);
+        infallible(duty.perform(self.rules, true, |_| load(), loaded).await)
+    }
+}
+
+impl<K: CacheKey, V: CacheValue> Cache<K, V> {
+    /// The value of `key`, from `load` on a miss. Short for [`Entry::or_load`].
+    ///
+    /// # Errors
+    ///
+    /// The loader's, unless a stale value covers it.
+    #[inline]
+    pub async fn get_or_load<Q, E, F>(&self, key: &Q, load: impl FnOnce() -> F) -> Result<V, E>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+        F: Future<Output = Result<V, E>>,
+    {
+        let entry = self.entry(key);
+        let duty = duty_or_return!(entry, value);
+        value(duty.run(entry.rules, load).await)
     }
 
+    /// [`get_or_load`](Self::get_or_load) for a loader that cannot fail.
     #[inline]
-    pub(crate) fn read_infallibly<F: Future<Output = V>, R>(
-        self,
-        load: impl FnOnce() -> F,
-        shape: impl FnOnce(Lookup<V>) -> R,
-    ) -> impl Future<Output = R> {
-        let interpret = |value: V| Ok(Loaded::new(value));
-        self.read(
-            move |duty, rules| duty.perform(rules, true, |_| load(), interpret),
-            |Ok(found)| shape(found),
-        )
+    pub async fn get_or_insert_with<Q, F>(&self, key: &Q, load: impl FnOnce() -> F) -> V
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned = K> + ?Sized,
+        F: Future<Output = V>,
+    {
+        let entry = self.entry(key);
+        let duty = duty_or_return!(entry, sure_value);
+        sure_value(duty.perform(entry.rules, true, |_| load(), loaded).await)
     }
+}
+
+#[inline]
+fn value<V, E>(answer: Result<Lookup<V>, E>) -> Result<V, E> {
+    Ok(answer?.value)
+}
+
+#[inline]
+fn infallible<T>(Ok(answer): Result<T, Infallible>) -> T {
+    answer
+}
+
+#[inline]
+fn sure_value<V>(Ok(found): Result<Lookup<V>, Infallible>) -> V {
+    found.value
+}
+
+#[inline]
+fn loaded<V>(value: V) -> Result<Loaded<V>, Infallible> {
+    Ok(Loaded::new(value))
 }
 
 impl<K, V, Q: ?Sized, E, P> fmt::Debug for Entry<'_, K, V, Q, E, P> {

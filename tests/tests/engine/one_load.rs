@@ -63,6 +63,19 @@ async fn a_loader_may_read_other_keys_of_its_cache() {
     assert_eq!(cache.stats().loads(), 501);
 }
 
+/// This stalls the compiler if a read's type names its loader's future in several closures.
+#[tokio::test]
+async fn a_loader_may_be_another_read_six_deep() {
+    let cache = Cache::<u8, u8>::builder().build();
+    let read = || cache.get_or_insert_with(&0, || async { 7 });
+    let read = || cache.get_or_insert_with(&1, read);
+    let read = || async { Ok::<_, ()>(cache.entry(&2).or_insert_with(read).await.value) };
+    let read = || cache.get_or_load(&3, read);
+    let read = || cache.get_or_load(&4, read);
+    assert_eq!(cache.entry(&5).or_load(read).await.unwrap().value, 7);
+    assert_eq!(cache.len(), 6);
+}
+
 #[tokio::test]
 async fn detached_loads_nest_to_any_depth() {
     fn depth(
