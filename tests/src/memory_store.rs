@@ -22,11 +22,19 @@ pub enum Op {
 #[derive(Default)]
 struct Storage {
     records: HashMap<Digest, Record>,
-    /// Each lease's number and request.
-    leases: HashMap<Digest, (u64, Acquire)>,
+    /// Each lease's request, by its number.
+    leases: HashMap<u64, Acquire>,
     selected_at: HashMap<Digest, u64>,
     steps: u64,
     handles: Vec<Subscribers>,
+}
+
+impl Storage {
+    /// Also revokes the key's leases.
+    fn remove(&mut self, key: Digest) -> Option<Record> {
+        self.leases.retain(|_, holder| holder.key() != key);
+        self.records.remove(&key)
+    }
 }
 
 #[derive(Default)]
@@ -61,10 +69,7 @@ struct Held {
 impl Drop for Held {
     fn drop(&mut self) {
         if let Some(shared) = self.shared.upgrade() {
-            let mut storage = shared.storage.lock().unwrap();
-            storage
-                .leases
-                .retain(|_, (number, _)| *number != self.number);
+            shared.storage.lock().unwrap().leases.remove(&self.number);
             shared.lease_ended.notify_waiters();
         }
     }
@@ -170,17 +175,17 @@ impl MemoryStore {
     fn try_acquire(&self, storage: &mut Storage, request: &Acquire) -> Acquired {
         let key = request.key();
         if request.steals() {
-            storage.records.remove(&key);
-            storage.leases.remove(&key);
+            storage.remove(key);
         }
-        match (storage.records.get(&key), storage.leases.get(&key)) {
-            (Some(record), _) if Some(record.id()) != request.rejected() => {
+        let holds_key = |holder: &Acquire| holder.key() == key && !holder.hold_for().is_zero();
+        match storage.records.get(&key) {
+            Some(record) if Some(record.id()) != request.rejected() => {
                 Acquired::Hit(record.clone())
             }
-            (_, Some((_, holder))) if !holder.hold_for().is_zero() => Acquired::Busy,
+            _ if storage.leases.values().any(holds_key) => Acquired::Busy,
             _ => {
                 let number = storage.steps;
-                storage.leases.insert(key, (number, request.clone()));
+                storage.leases.insert(number, request.clone());
                 let shared = Arc::downgrade(&self.shared);
                 Acquired::Lead(Lease::new(Held {
                     shared,
@@ -232,15 +237,13 @@ impl Store for MemoryStore {
     async fn commit(&self, lease: Lease, record: Option<Record>) -> Result<bool, StoreError> {
         let held: Held = lease.into_inner()?;
         let work = |storage: &mut Storage| {
-            let stands = storage
-                .leases
-                .get(&held.key)
-                .is_some_and(|lease| lease.0 == held.number);
+            let stands = storage.leases.contains_key(&held.number);
             let mut tags = record.iter().flat_map(Record::tags);
             if !stands || tags.any(|tag| storage.selected_at.get(tag) > Some(&held.number)) {
                 return None;
             }
-            let old = storage.records.remove(&held.key);
+            let old = storage.remove(held.key);
+            let record = record.filter(|record| !record.expires_in().is_zero());
             storage
                 .records
                 .extend(record.map(|record| (held.key, record)));
@@ -256,8 +259,7 @@ impl Store for MemoryStore {
 
     async fn remove(&self, key: Digest) -> Result<(), StoreError> {
         let work = |storage: &mut Storage| {
-            storage.records.remove(&key);
-            storage.leases.remove(&key);
+            storage.remove(key);
         };
         self.perform(Op::Change, work, |(), other| other.key_changed(key))
             .await
@@ -268,7 +270,7 @@ impl Store for MemoryStore {
             storage.selected_at.insert(tag, storage.steps);
             storage
                 .leases
-                .retain(|_, (_, holder)| !holder.tags().contains(&tag));
+                .retain(|_, holder| !holder.tags().contains(&tag));
             storage
                 .records
                 .retain(|_, record| !record.tags().contains(&tag));

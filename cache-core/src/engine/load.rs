@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::tier::InStore;
-use super::{Engine, Held};
+use super::{Engine, Held, News};
 use crate::clock::Time;
 use crate::flight::{Ending, Flights, Ticket, Wakeup};
 use crate::memory::Address;
@@ -108,11 +108,12 @@ impl<K, V> Seat<K, V> {
         overlap
     }
 
-    /// Keeps the value from every read that may have begun after this load. The loads that begin
-    /// from now on are later than all of those reads, so none has to wait a third time.
+    /// Keeps the value from watches, and from every read that may have begun after this load. The
+    /// loads that begin from now on are later than all of those reads, so they can answer them.
     pub(super) fn withhold(&mut self) {
         self.learnt.withheld_from = self.learnt.withheld_from.min(self.began);
         Epoch::advance();
+        (self.engine.watchers).tell(self.address.hash, News::INVALIDATED);
     }
 
     /// Leaves the flight. If that has ended, its key is returned: drop it outside the lock.

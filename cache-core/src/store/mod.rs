@@ -63,10 +63,10 @@ pub trait Store: Send + Sync + 'static {
 
     /// Answers with the first of these that applies:
     ///
-    /// 1. If the request [steals](Acquire::steals): the key's record and lease are dropped, and
+    /// 1. If the request [steals](Acquire::steals): the key's record and leases are dropped, and
     ///    the answer is a new lease.
     /// 2. The key's record, unless it is the [rejected](Acquire::rejected) one.
-    /// 3. A lease, if nobody holds one.
+    /// 3. A lease, if no other [holds it back](Acquire::hold_for).
     /// 4. [`Busy`](Acquired::Busy), unless the request [waits](Acquire::waits). If it does, this
     ///    starts over when the lease ends.
     ///
@@ -79,10 +79,11 @@ pub trait Store: Send + Sync + 'static {
     ///
     /// It must change nothing and return `false` if, since the lease was granted, the key was
     /// removed, stolen or committed, or a tag of the request or of the record was invalidated,
-    /// erased or marked stale. It may do so whenever it cannot tell.
+    /// erased or marked stale. It may do so whenever it cannot tell, but not because another lease
+    /// has taken over.
     async fn commit(&self, lease: Lease, record: Option<Record>) -> Result<bool, StoreError>;
 
-    /// Drops the record of `key` and revokes its lease.
+    /// Drops the record of `key` and revokes its leases.
     async fn remove(&self, key: Digest) -> Result<(), StoreError>;
 
     /// Sees to it that no record that has `tag` is returned again, and that no lease whose request

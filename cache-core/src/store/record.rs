@@ -35,6 +35,12 @@ impl Record {
         }
     }
 
+    /// For a store to judge by its tags, and not to keep.
+    pub(crate) fn lifeless(tags: &Tags) -> Self {
+        let tags = Digest::of_tags(tags).collect();
+        Self::new(fastrand::u64(..), Vec::new(), tags)
+    }
+
     /// Tells this record from the key's earlier and later ones. It is random.
     pub fn id(&self) -> u64 {
         self.id
@@ -57,6 +63,8 @@ impl Record {
     }
 
     /// How long after the commit the store should drop the record. Stores need not give it back.
+    ///
+    /// If it is zero, the commit is judged by the record's tags as usual, and leaves no record.
     pub fn expires_in(&self) -> Duration {
         self.expires_in
     }
@@ -166,9 +174,9 @@ impl Acquire {
         &self.tags
     }
 
-    /// The cache's `takeover_after`: past it a lease holds others back no longer, though it may
-    /// still commit if nobody has taken over. It can be zero or `Duration::MAX`. The lease of a
-    /// process that has died should end much sooner.
+    /// The cache's `takeover_after`: past it a lease holds others back no longer, though it can
+    /// commit until another lease of its key does. It can be zero or `Duration::MAX`. The lease of
+    /// a process that has died should end much sooner.
     pub fn hold_for(&self) -> Duration {
         self.hold_for
     }

@@ -56,10 +56,10 @@ impl Backend {
     }
 
     async fn write(&self, mut held: Held, record: Option<Record>) -> RedisResult<Committed> {
-        let record = record.filter(|record| !record.expires_in().is_zero());
         let Some(stamps) = self.stamp(&held, record.as_ref()).await? else {
             return Ok(Committed::Refused);
         };
+        let record = record.filter(|record| !record.expires_in().is_zero());
 
         held.tenure.stop_keeping();
         held.watch.begin_commit();
@@ -74,7 +74,7 @@ impl Backend {
                 encode(&stamps.value),
             )
         });
-        let (keys, args) = ([&*entry, &*lease], (held.tenure.token(), fields));
+        let (keys, args) = ([&*entry, &*lease], (&held.tenure.series, fields));
         let answered = COMMIT.run_as(Request::settled, self.link()?, &keys, args);
         let written: bool = answered.await?.value;
         held.tenure.forget();
@@ -108,13 +108,14 @@ impl Backend {
         let is_new = |tag: &Digest| *tag != ROOT && !known().any(|known| known == *tag);
         let all = record.map_or(&[][..], Record::tags).iter().copied();
         let learnt: Vec<_> = all.filter(is_new).collect();
-        let (life, purpose) = match record {
-            Some(record) => (record.expires_in(), Purpose::Commit(held.watch.key)),
-            None => (Duration::ZERO, Purpose::Check),
+        let (key, life) = (held.watch.key, record.map(Record::expires_in));
+        let (life, for_known, for_learnt) = match life.unwrap_or_default() {
+            Duration::ZERO => (Duration::ZERO, Purpose::Check, Purpose::Load),
+            life => (life, Purpose::Commit(key), Purpose::Learn(key)),
         };
         let (before, after) = tokio::try_join!(
-            self.tags(known(), life, purpose),
-            self.tags(learnt.iter().copied(), life, Purpose::Learn(held.watch.key)),
+            self.tags(known(), life, for_known),
+            self.tags(learnt.iter().copied(), life, for_learnt),
         )?;
         let tracked = before.tracked && after.tracked;
         let states = Vec::from_iter(before.value.into_iter().chain(after.value));

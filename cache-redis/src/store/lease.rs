@@ -1,4 +1,7 @@
 //! A lease: kept alive while its load runs, and given back unless a commit spends it.
+//!
+//! A lease and those that take over from it are one series. The latest holds others back, any of
+//! them may commit, and a commit or a removal ends them all.
 
 use std::sync::Arc;
 
@@ -10,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use super::Backend;
 use super::layout::{Stamp, encode, millis, random_token};
 use super::pushes::Watch;
-use super::script::{LEASE, answer};
+use super::script::{LEASE, RELEASE, answer};
 use crate::link::Request;
 
 /// Releases the lease when dropped, if it may be held.
@@ -18,6 +21,8 @@ pub(super) struct Tenure {
     backend: Arc<Backend>,
     key: Digest,
     token: String,
+    /// Known once the lease is granted.
+    pub series: String,
     may_hold: bool,
     keeper: Option<AbortHandle>,
 }
@@ -28,6 +33,7 @@ impl Tenure {
             backend: backend.clone(),
             key,
             token: random_token(),
+            series: String::new(),
             may_hold: false,
             keeper: None,
         }
@@ -51,7 +57,8 @@ impl Tenure {
     /// Renews the lease from the link's thread, so that only the death of the process ends it early.
     pub fn keep(&mut self) {
         let watch = self.backend.changes.watch(self.key);
-        let keeper = self.backend.clone().keep(watch, self.token.clone());
+        let (token, series) = (self.token.clone(), self.series.clone());
+        let keeper = self.backend.clone().keep(watch, token, series);
         self.keeper = self.backend.spawn(keeper);
     }
 
@@ -62,7 +69,8 @@ impl Tenure {
     pub async fn declare(&self, stamps: &[Stamp]) -> RedisResult<bool> {
         let backend = &self.backend;
         let name = backend.names().lease(self.key);
-        let args = (&self.token, millis(backend.lease), encode(stamps));
+        let length = millis(backend.lease);
+        let args = (&self.token, &self.series, length, encode(stamps));
         let manner = |request: Request| request.repeatable().settled();
         let stands = LEASE
             .run_as(manner, backend.link()?, &[&name], args)
@@ -72,7 +80,7 @@ impl Tenure {
 
     /// Stops renewing, and taking the end of the lease for a loss.
     pub fn stop_keeping(&mut self) {
-        self.backend.changes.disown_if(self.key, &self.token);
+        self.backend.changes.disown_one(self.key, &self.token);
         if let Some(keeper) = self.keeper.take() {
             keeper.abort();
         }
@@ -92,7 +100,7 @@ impl Drop for Tenure {
 }
 
 impl Backend {
-    async fn keep(self: Arc<Self>, mut watch: Watch, token: String) {
+    async fn keep(self: Arc<Self>, mut watch: Watch, token: String, series: String) {
         let period = self.lease / 3;
         let mut due = Instant::now() + period;
         loop {
@@ -104,7 +112,7 @@ impl Backend {
             let length = renews.then(|| millis(self.lease));
             // A push that cannot be looked into may have been the last.
             if !self
-                .touch(watch.key, &token, length)
+                .touch(watch.key, (&token, &series), length)
                 .await
                 .unwrap_or(renews)
             {
@@ -113,17 +121,22 @@ impl Backend {
         }
     }
 
-    /// Whether the lease stands. With a length in milliseconds, it then lasts that long.
-    async fn touch(&self, key: Digest, token: &str, length: Option<u64>) -> RedisResult<bool> {
+    /// Whether the lease with this token and series stands. With a length in milliseconds, it then lasts that long.
+    async fn touch(
+        &self,
+        key: Digest,
+        lease: (&str, &str),
+        length: Option<u64>,
+    ) -> RedisResult<bool> {
         Ok(LEASE
-            .run(self.link()?, &[&self.names().lease(key)], (token, length))
+            .run(self.link()?, &[&self.names().lease(key)], (lease, length))
             .await?
             .value)
     }
 
     /// Sends the script whole, so that it takes effect even if no reply comes back in time.
     async fn release(&self, key: Digest, token: &str) -> RedisResult<()> {
-        let request = LEASE.whole(&[&self.names().lease(key)], (token, 0));
+        let request = RELEASE.whole(&[&self.names().lease(key)], token);
         answer::<()>(self.link()?, request.repeatable()).await?;
         Ok(())
     }

@@ -11,7 +11,7 @@
 //! - From then on every push for the key is a full report, and the record holds the `Watch` until
 //!   it is in memory.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cache_core::store::{Digest, Subscribers};
@@ -37,8 +37,8 @@ struct Watched {
     handed_over: bool,
     /// Commits under way, which will either replace what is in memory or report.
     commits: usize,
-    /// The token of the last lease that this process took and has not itself revoked.
-    lease: Option<String>,
+    /// The tokens of the leases that this process holds and has not itself revoked.
+    leases: HashSet<String>,
 }
 
 impl Changes {
@@ -64,17 +64,17 @@ impl Changes {
         }
     }
 
-    /// Notes that this process is taking the key's lease away, which its caches know already.
+    /// Notes that this process is taking the key's leases away, which its caches know already.
     pub fn disown(&self, key: Digest) {
         if let Some(watched) = self.watched().get_mut(&key) {
-            watched.lease = None;
+            watched.leases.clear();
         }
     }
 
-    /// [`disown`](Self::disown), unless a later lease has taken the place of `token`.
-    pub fn disown_if(&self, key: Digest, token: &str) {
+    /// [`disown`](Self::disown) for one lease.
+    pub fn disown_one(&self, key: Digest, token: &str) {
         if let Some(watched) = self.watched().get_mut(&key) {
-            watched.lease.take_if(|own| own == token);
+            watched.leases.remove(token);
         }
     }
 
@@ -186,12 +186,12 @@ impl Watch {
     }
 
     pub fn own_lease(&self, token: &str) {
-        self.with(|watched| watched.lease = Some(token.to_owned()));
+        self.with(|watched| watched.leases.insert(token.to_owned()));
     }
 
-    /// Keeps later readers from joining a load whose lease another process has revoked.
+    /// Keeps later readers from joining a load whose lease has been revoked.
     pub fn lease_lost(&self, token: &str) {
-        if self.with(|watched| watched.lease.as_deref() == Some(token)) {
+        if self.with(|watched| watched.leases.contains(token)) {
             self.changes.subscribers.key_changed(self.key);
         }
     }

@@ -75,6 +75,7 @@ impl Backend {
                 ACQUIRE.run(self.link()?, &[&entry, &lease], args).await?;
             let (verdict, wait, id, value, stamps): (String, u64, String, Vec<u8>, Vec<u8>) = value;
             if verdict == "lead" {
+                tenure.series = id;
                 return self.lead(request, watch, tenure).await;
             }
             tenure.forget();
@@ -95,7 +96,7 @@ impl Backend {
                 continue;
             }
             if self.is_doomed(&stamps).await? {
-                self.changes.disown_if(key, &id);
+                self.changes.disown_one(key, &id);
                 overruled = id;
                 continue;
             }

@@ -27,6 +27,7 @@ scripts! {
     LEASE = "lua/lease.lua";
     LOG = "lua/log.lua";
     MARK = "lua/mark.lua";
+    RELEASE = "lua/release.lua";
     TAG = "lua/tag.lua";
     UNINDEX = "lua/unindex.lua";
 }

@@ -84,9 +84,10 @@ impl Context<'_> {
             return Ok(Some(Answer::Found(record)));
         }
         // One of our own that we no longer hold is a release that has yet to be written.
-        let lease = leases::standing(self.db, request.key(), self.now)?
-            .filter(|lease| lease.holder != self.holder || self.held.contains_key(&lease.token));
-        Ok(lease.map(|_| Answer::Taken))
+        let is_taken = leases::standing(self.db, request.key(), self.now)?
+            .iter()
+            .any(|lease| lease.holder != self.holder || self.held.contains_key(&lease.token));
+        Ok(is_taken.then_some(Answer::Taken))
     }
 
     fn look_or_lease(&self, request: &Acquire) -> Result<Answer> {
@@ -105,7 +106,7 @@ impl Context<'_> {
             return Ok(false);
         }
         Change::Key(grant.key).apply(self.db)?;
-        let Some(record) = record else {
+        let Some(record) = record.filter(|record| !record.expires_in().is_zero()) else {
             return Ok(true);
         };
         let bytes = entries::size(record);

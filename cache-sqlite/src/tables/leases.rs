@@ -1,14 +1,14 @@
-//! The right to load a key, one row each.
+//! The right to load a key, one row for each load.
 //!
 //! Invariants:
-//! - A commit needs its token to be in the key's row, so deleting the row revokes the load.
+//! - A commit needs its row, so deleting the row revokes the load.
 //! - A row holds others back only while it is renewed and `held_until` has not come. After that it
-//!   stays, and can still commit, until someone takes the key.
+//!   stays, and can still commit, until another load of the key does.
 
 use std::time::{Duration, SystemTime};
 
 use cache_core::store::{Acquire, Digest};
-use rusqlite::{Connection, OptionalExtension};
+use rusqlite::Connection;
 
 use super::{execute, nanos, pack, timestamp};
 use crate::error::Result;
@@ -36,14 +36,17 @@ impl Grant {
     }
 }
 
-pub(crate) fn standing(db: &Connection, key: Digest, now: i64) -> Result<Option<Standing>> {
+pub(crate) fn standing(db: &Connection, key: Digest, now: i64) -> Result<Vec<Standing>> {
     // `abs`, so that a dead process's lease does not last longer when the clock is set back.
     let mut statement = db.prepare_cached(
         "SELECT token, holder FROM leases
          WHERE key = ? AND held_until > ? AND abs(? - renewed_at) < timeout",
     )?;
-    let row = statement.query_row((key.as_bytes(), now, real_time()), |row| row.try_into());
-    Ok((row.optional()?).map(|(token, holder)| Standing { token, holder }))
+    let rows = statement.query_map((key.as_bytes(), now, real_time()), |row| {
+        let (token, holder) = row.try_into()?;
+        Ok(Standing { token, holder })
+    })?;
+    Ok(rows.collect::<Result<_, _>>()?)
 }
 
 pub(crate) fn grant(
@@ -58,7 +61,7 @@ pub(crate) fn grant(
     let held_until = now.saturating_add(nanos(request.hold_for()));
     execute(
         db,
-        "INSERT OR REPLACE INTO leases VALUES (?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO leases VALUES (?, ?, ?, ?, ?, ?, ?)",
         (
             key.as_bytes(),
             token,
@@ -77,7 +80,7 @@ pub(crate) fn renew(db: &Connection, grant: Grant) -> Result<()> {
     execute(db, sql, (real_time(), grant.key.as_bytes(), grant.token)).map(drop)
 }
 
-/// `false` if the lease had been revoked or taken over.
+/// `false` if the lease had been revoked.
 pub(crate) fn end(db: &Connection, grant: Grant) -> Result<bool> {
     let sql = "DELETE FROM leases WHERE key = ? AND token = ?";
     Ok(execute(db, sql, (grant.key.as_bytes(), grant.token))? > 0)

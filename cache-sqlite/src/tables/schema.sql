@@ -25,13 +25,14 @@ CREATE TABLE tags (
 ) WITHOUT ROWID;
 
 CREATE TABLE leases (
-    key        BLOB PRIMARY KEY,
+    key        BLOB NOT NULL,
     token      INTEGER NOT NULL,
     holder     INTEGER NOT NULL,
     tags       BLOB NOT NULL,
     held_until INTEGER NOT NULL,
     renewed_at INTEGER NOT NULL,
-    timeout    INTEGER NOT NULL
+    timeout    INTEGER NOT NULL,
+    PRIMARY KEY (key, token)
 ) WITHOUT ROWID;
 
 CREATE TABLE changes (

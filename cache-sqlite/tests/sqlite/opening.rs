@@ -154,6 +154,16 @@ async fn only_the_owner_can_read_the_files() {
     }
 }
 
+#[tokio::test]
+async fn a_new_file_has_the_schema_of_format_1() {
+    let (new, fixed) = (Disk::new(), Disk::new());
+    let _store = new.builder().open().await.unwrap();
+    fs::write(&fixed.path, include_bytes!("../fixtures/format-1.db")).unwrap();
+    let sql = "SELECT group_concat(sql) FROM (SELECT sql FROM sqlite_schema ORDER BY name)";
+    let schema = |disk: &Disk| disk.sql().query_row(sql, [], |row| row.get::<_, String>(0));
+    assert_eq!(schema(&new).unwrap(), schema(&fixed).unwrap());
+}
+
 /// Never write the fixture again: users have such files.
 #[tokio::test]
 async fn a_file_of_format_1_can_be_read_and_erased_from() {

@@ -82,7 +82,7 @@ async fn a_value_that_the_store_refuses_goes_only_to_reads_older_than_its_load()
     invalidate().await.unwrap();
 
     let mut joined = Vec::new();
-    for way in ["one", "many", "watch"].repeat(2) {
+    for way in ["one", "many"].repeat(2) {
         let (Rig { cache, origin, .. }, key) = (one.clone(), "k".to_owned());
         joined.push(
             Pending::start(async move {
@@ -92,11 +92,7 @@ async fn a_value_that_the_store_refuses_goes_only_to_reads_older_than_its_load()
                 };
                 match way {
                     "one" => cache.get_or_load(&key, || origin.call()).await.unwrap(),
-                    "many" => cache.get_or_load_many([key], batch).await.unwrap()["k"],
-                    _ => {
-                        let mut watch = cache.watch(key, move || origin.call()).start();
-                        watch.next().await.unwrap().unwrap().value
-                    }
+                    _ => cache.get_or_load_many([key], batch).await.unwrap()["k"],
                 }
             })
             .await,
@@ -114,6 +110,44 @@ async fn a_value_that_the_store_refuses_goes_only_to_reads_older_than_its_load()
     }
     one.origin.answer(3, Ok(3)).await;
     assert_eq!(last.found().await, (3, Miss));
+}
+
+#[tokio::test]
+async fn a_watch_does_not_show_a_value_that_the_store_refuses() {
+    for joins in [false, true] {
+        let ([one, other], [store, _]) = fleet(|b| b);
+        store.stop_hearing();
+        let _leader = match joins {
+            true => Some(one.read("k").await),
+            false => None,
+        };
+        let origin = one.origin.clone();
+        let mut watch = (one.cache.watch("k".into(), move || origin.call())).start();
+        settle().await;
+        other.cache.tagged("value").invalidate().await.unwrap();
+        one.origin.answer(1, Ok(1)).await;
+        assert_eq!(one.origin.answer_all(Ok(2)).await, 1);
+        assert_eq!(watch.next().await.unwrap().unwrap().value, 2);
+    }
+}
+
+#[tokio::test]
+async fn a_value_that_is_not_to_be_stored_is_shared_unless_it_was_invalidated_elsewhere() {
+    for is_invalidated in [false, true] {
+        let ([one, other], [store, _]) = fleet(|b| b.store_if(|_| false));
+        store.stop_hearing();
+        let leader = one.read("k").await;
+        if is_invalidated {
+            other.cache.tagged("value").invalidate().await.unwrap();
+        }
+        let joined = one.read("k").await;
+        one.origin.answer(1, Ok(1)).await;
+        one.origin.answer_all(Ok(2)).await;
+        assert_eq!(leader.found().await, (1, Miss));
+        let expected = [(1, Coalesced), (2, Miss)][usize::from(is_invalidated)];
+        assert_eq!(joined.found().await, expected);
+        assert!(store.records().is_empty());
+    }
 }
 
 #[tokio::test]

@@ -60,10 +60,12 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
         if overlap.marked_stale {
             answer.life.mark_stale(answer.now);
         }
-        let had_lease = self.can_keep();
         let mut written = Ok(false);
         let mut _guard = None;
         if let Some(tier) = engine.tier.as_ref().filter(|_| !overlap.invalidated) {
+            // A store need not report a selection of tags that it does not know this load by. Only
+            // its accepting a record with them shows that there was none.
+            let needs_verdict = self.can_keep() && !answer.tags.is_empty();
             let tags = self.seat.tags.clone().union(&answer.tags);
             let value = (!answer.memory_only).then_some(&answer.value);
             // With no record to put in its place, the old one still has to go.
@@ -74,13 +76,13 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
                     Err(error).inspect_err(|error| engine.store_failed(error)),
                 ),
             };
+            let record = record.or_else(|| needs_verdict.then(|| Record::lifeless(&tags)));
             _guard = record.as_ref().map(|record| Arc::clone(&record.guard));
-            written = encoded.and(self.commit_to_store(record).await);
-        }
-        // A store need not report a selection of tags that it does not know this load by. Only its
-        // accepting the value shows that there was none.
-        if had_lease && matches!(written, Ok(false)) && !answer.tags.is_empty() {
-            self.seat.withhold();
+            let committed = self.commit_to_store(record).await;
+            if needs_verdict && matches!(committed, Ok(false)) {
+                self.seat.withhold();
+            }
+            written = encoded.and(committed);
         }
         let stored = self.commit(answer, matches!(written, Ok(true)));
         written.map(|_| stored)

@@ -168,6 +168,44 @@ pub(super) async fn a_waiter_takes_over_a_lease_held_too_long(one: impl Store, o
     assert_eq!(read_id(&one, key).await, Some(newer.id()));
 }
 
+/// Otherwise an origin slower than `takeover_after` would never be stored while it has readers.
+pub(super) async fn a_lease_that_was_taken_over_can_still_commit(
+    one: impl Store,
+    other: impl Store,
+) {
+    for successor_fails in [false, true] {
+        let key = digest(&one);
+        let briefly = Acquire::new(key, &Tags::NONE, Duration::ZERO, true, None);
+        let slow = lease(&one, &briefly).await;
+        let mut successor = lease(&other, &request(key, &[], true)).await;
+        if successor_fails {
+            drop(successor);
+            successor = lease(&other, &request(key, &[], true)).await;
+        }
+        let first = record(&[]);
+        assert!(commit(&one, slow, &first).await, "a slow load was refused");
+        assert!(!commit(&other, successor, &record(&[])).await);
+        assert_eq!(read_id(&other, key).await, Some(first.id()));
+    }
+}
+
+pub(super) async fn a_lease_that_was_taken_over_is_revoked_too(one: impl Store, other: impl Store) {
+    for by_tag in [false, true] {
+        let (key, tag) = (digest(&one), digest(&one));
+        let tags = Tags::from_iter([tag.as_tag()]);
+        let briefly = Acquire::new(key, &tags, Duration::ZERO, true, None);
+        let slow = lease(&one, &briefly).await;
+        let _successor = lease(&other, &briefly).await;
+        match by_tag {
+            true => other.invalidate(tag).await.expect("invalidate"),
+            false => other.remove(key).await.expect("remove"),
+        }
+        let later = lease(&other, &briefly).await;
+        assert!(!commit(&one, slow, &record(&[tag])).await);
+        assert!(commit(&other, later, &record(&[tag])).await);
+    }
+}
+
 pub(super) async fn stealing_revokes_the_lease_and_the_record(one: impl Store, other: impl Store) {
     let key = digest(&one);
     let old = write(&one, key, &[], &[]).await;
@@ -203,6 +241,22 @@ pub(super) async fn an_empty_commit_drops_the_record(one: impl Store, other: imp
     one.commit(held, None).await.expect("commit");
     assert_eq!(read_id(&other, key).await, None);
     write(&other, key, &[], &[]).await;
+}
+
+pub(super) async fn a_record_with_no_life_is_judged_and_not_kept(
+    one: impl Store,
+    other: impl Store,
+) {
+    for is_invalidated in [false, true] {
+        let (key, tag) = (digest(&one), digest(&one));
+        let held = lease(&one, &request(key, &[], true)).await;
+        if is_invalidated {
+            other.invalidate(tag).await.expect("invalidate");
+        }
+        let lifeless = record(&[tag]).with_expiry(Duration::ZERO);
+        assert_eq!(commit(&one, held, &lifeless).await, !is_invalidated);
+        assert_eq!(read_id(&other, key).await, None);
+    }
 }
 
 pub(super) async fn a_selection_takes_its_records_and_no_others(

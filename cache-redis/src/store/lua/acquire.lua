@@ -21,18 +21,24 @@ end
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local holder = redis.pcall('HMGET', lease, 'token', 'until', 'stamps')
+local holder = redis.pcall('HMGET', lease, 'token', 'until', 'alive', 'stamps', 'series')
+local series = holder[5]
 if holder[1] ~= token then
-  local wait = math.min((tonumber(holder[2]) or 0) - now, redis.call('PTTL', lease))
+  local wait = math.min(tonumber(holder[2]) or 0, tonumber(holder[3]) or 0) - now
   if wait > 0 and holder[1] ~= overruled then
-    return {'wait', wait, holder[1] or '', '', holder[3] or ''}
+    return {'wait', wait, holder[1] or '', '', holder[4] or ''}
   end
   if holder.err then
     redis.call('DEL', lease)
   end
-  redis.call('HSET', lease, 'token', token, 'until', now + hold, 'stamps', '')
+  -- A takeover joins the series, so the slow load can still commit. The time keeps a request that
+  -- is sent twice from bringing back a series that was revoked in between.
+  local takes_over = series and holder[1] ~= overruled
+  series = takes_over and series or token .. time[1] .. time[2]
+  redis.call('HSET', lease, 'series', series, 'takeover', takes_over and 1 or 0,
+    'token', token, 'until', now + hold, 'alive', now + length, 'stamps', '')
   redis.call('PEXPIRE', lease, length)
   -- A write ends the tracking of its key.
   redis.call('EXISTS', lease)
 end
-return {'lead', 0, '', '', ''}
+return {'lead', 0, series, '', ''}

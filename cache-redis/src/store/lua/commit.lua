@@ -1,8 +1,8 @@
--- Ends the lease and replaces the record, or removes it, if the lease still stands.
+-- Ends a series of leases and replaces the record, or removes it, if the series still stands.
 local entry, lease = KEYS[1], KEYS[2]
-local token, life, id, value, stamps = unpack(ARGV)
+local series, life, id, value, stamps = unpack(ARGV)
 
-if redis.call('HGET', lease, 'token') ~= token then
+if redis.call('HGET', lease, 'series') ~= series then
   return 0
 end
 redis.call('DEL', entry, lease)

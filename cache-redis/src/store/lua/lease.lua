@@ -1,17 +1,25 @@
 #!lua flags=allow-oom
--- Answers whether the lease still stands. Given a length, renews it; a length of 0 releases it.
--- Given stamps too, notes them. It adds no key, and a full server must still release leases.
-local lease, token, length, stamps = KEYS[1], unpack(ARGV)
+-- Answers whether the lease still stands. Given a length, renews it. Given stamps too, notes them.
+-- It adds no key, so it may run on a full server.
+local lease, token, series, length, stamps = KEYS[1], unpack(ARGV)
 
-if redis.call('HGET', lease, 'token') ~= token then
+if redis.call('HGET', lease, 'series') ~= series then
   return 0
 end
-if stamps then
-  redis.call('HSET', lease, 'stamps', stamps)
+if not length then
+  return 1
 end
-if length then
-  redis.call('PEXPIRE', lease, length)
-  -- A write ends the tracking of its key.
-  redis.call('EXISTS', lease)
+if redis.call('HGET', lease, 'token') == token then
+  local time = redis.call('TIME')
+  redis.call('HSET', lease, 'alive', time[1] * 1000 + math.floor(time[2] / 1000) + length)
+  if stamps then
+    redis.call('HSET', lease, 'stamps', stamps)
+  end
+elseif redis.call('PTTL', lease) > length * 2 / 3 then
+  -- Every write makes the whole series look, so those taken over write only if nobody else has.
+  return 1
 end
+redis.call('PEXPIRE', lease, length)
+-- A write ends the tracking of its key.
+redis.call('EXISTS', lease)
 return 1

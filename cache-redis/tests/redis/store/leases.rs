@@ -87,6 +87,64 @@ async fn a_load_that_outlasts_its_lease_renews_it() {
     assert_eq!(waiting.await.unwrap().value, "v");
 }
 
+/// Every read of it takes over from the last.
+fn impatient(store: RedisStore) -> super::Texts {
+    by_key(store).takeover_after(Duration::ZERO).build()
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_load_that_was_taken_over_is_stored_if_nothing_newer_was() {
+    let server = Server::start();
+    let here = impatient(store(endpoint(&server.url())).await);
+    let other = impatient(store(endpoint(&server.url())).await);
+    let slow = SlowLoad::begin(&here, "k").await;
+    SlowLoad::begin(&other, "k").await.fail().await;
+    let _later = (
+        SlowLoad::begin(&here, "k").await,
+        SlowLoad::begin(&other, "k").await,
+    );
+    slow.finish("slow").await;
+    for cache in [here, other] {
+        assert_eq!(cache.get("k").await.as_deref(), Some("slow"));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_load_that_was_taken_over_does_not_keep_its_silent_successors_hold_alive() {
+    let server = Server::start();
+    let proxy = Proxy::to(&server).await;
+    let short = |url: String| {
+        let store = RedisStore::builder(endpoint(&url)).lease_timeout(Duration::from_secs(1));
+        store.connect()
+    };
+    let slow = impatient(short(server.url()).await.unwrap());
+    let silent = by_key(short(proxy.url()).await.unwrap()).build();
+    let _slow = SlowLoad::begin(&slow, "k").await;
+    let _successor = SlowLoad::begin(&silent, "k").await;
+    proxy.hold(Hold::Everything);
+    let waiter = process(endpoint(&server.url())).await;
+    let loaded = expect(&waiter, "k", "new", "new", Outcome::Miss);
+    timeout(PATIENCE, loaded).await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_load_that_was_taken_over_here_still_hears_that_it_was_revoked() {
+    let server = Server::start();
+    let shared = store(endpoint(&server.url())).await;
+    let (here, twin) = (by_key(shared.clone()).build(), by_key(shared).build());
+    let other = process(endpoint(&server.url())).await;
+    let slow = SlowLoad::begin(&here, "k").await;
+    let lease = server.query::<Vec<String>>("KEYS cache:lease:*").remove(0);
+    server.run(&format!("HSET {lease} until 0"));
+    SlowLoad::begin(&twin, "k").await.fail().await;
+    other.invalidate("k").await.unwrap();
+    a_reader_gets_past(&here).await;
+    slow.finish("old").await;
+}
+
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn an_invalidation_revokes_a_load_in_a_process_that_has_not_heard_of_it() {
