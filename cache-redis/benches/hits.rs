@@ -1,6 +1,6 @@
 //! Reads through this crate beside their peers, in one run on one server.
 //!
-//! `cargo bench -p cache-redis` needs `redis-server` on `PATH`.
+//! `cargo bench -p cache-redis --bench hits` needs `redis-server` on `PATH`.
 
 #[allow(dead_code, reason = "shared with the tests")]
 #[path = "../tests/redis/support/server.rs"]
