@@ -12,6 +12,19 @@ use crate::store::Backing;
 use crate::sync::Mutex;
 use crate::tags::{Barrier, BarrierLog, Effect, Selector};
 
+/// What a watch can no longer trust. Each takes in those before it.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Doubt {
+    #[default]
+    Nothing,
+    /// The load that it is waiting for, if any.
+    Load,
+    /// What it has shown, which the store has dropped or replaced.
+    Shown,
+    /// Any value that is not fresh, since it may have been marked stale.
+    AnyStale,
+}
+
 /// A cache, whatever its key and value types.
 pub(crate) trait Member: Send + Sync {
     fn barriers(&self) -> &Arc<BarrierLog>;
@@ -23,7 +36,7 @@ pub(crate) trait Member: Send + Sync {
     fn drop_entries(&self, selector: &Selector);
 
     /// Tells the watchers of the selected keys. They reload at once, so the barrier must be down.
-    fn announce(&self, selector: &Selector);
+    fn announce(&self, selector: &Selector, doubt: Doubt);
 
     fn backing(&self) -> Option<&Backing>;
 
@@ -114,7 +127,7 @@ impl Drop for Clearing {
     fn drop(&mut self) {
         drop(self.barrier.take());
         for cache in self.reach.caches() {
-            cache.announce(&self.selector);
+            cache.announce(&self.selector, Doubt::AnyStale);
         }
     }
 }

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use super::{Engine, News};
 use crate::clock::Time;
 use crate::error::StoreError;
-use crate::group::Member;
+use crate::group::{Doubt, Member};
 use crate::memory::{Address, Entry, Removed};
 use crate::outcome::Eviction;
 use crate::query::{CacheKey, CacheValue, Query};
@@ -97,8 +97,8 @@ impl<K: CacheKey, V: CacheValue> Member for Engine<K, V> {
         }
     }
 
-    fn announce(&self, selector: &Selector) {
-        self.watchers.selected(|| self.translate(selector));
+    fn announce(&self, selector: &Selector, doubt: Doubt) {
+        self.watchers.selected(|| self.translate(selector), doubt);
     }
 
     fn backing(&self) -> Option<&Backing> {

@@ -10,6 +10,7 @@ use super::tier::InStore;
 use super::{Engine, Held, News};
 use crate::clock::Time;
 use crate::flight::{Ending, Flights, Ticket, Wakeup};
+use crate::group::Doubt;
 use crate::memory::Address;
 use crate::query::{CacheKey, CacheValue};
 use crate::stats::Counter;
@@ -113,7 +114,7 @@ impl<K, V> Seat<K, V> {
     pub(super) fn withhold(&mut self) {
         self.learnt.withheld_from = self.learnt.withheld_from.min(self.began);
         Epoch::advance();
-        (self.engine.watchers).tell(self.address.hash, News::INVALIDATED);
+        (self.engine.watchers).tell(self.address.hash, News::doubt(Doubt::Load));
     }
 
     /// Leaves the flight. If that has ended, its key is returned: drop it outside the lock.

@@ -63,7 +63,7 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
             address.hash,
             News {
                 stored: placed.is_stored(),
-                invalidated: true,
+                ..News::INVALIDATED
             },
         );
         self.tidy(placed);

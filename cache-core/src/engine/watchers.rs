@@ -14,25 +14,35 @@ use parking_lot::Mutex;
 use slab::Slab;
 use tokio::sync::Notify;
 
+use crate::group::Doubt;
 use crate::tags::{Selector, TagIndex, Tags};
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct News {
     /// Memory has a new value.
     pub(crate) stored: bool,
-    /// What the watcher has shown, or is loading, may be out of date.
-    pub(crate) invalidated: bool,
+    pub(crate) doubt: Doubt,
 }
 
 impl News {
     pub(crate) const STORED: Self = Self {
         stored: true,
-        invalidated: false,
+        doubt: Doubt::Nothing,
     };
-    pub(crate) const INVALIDATED: Self = Self {
-        stored: false,
-        invalidated: true,
-    };
+    pub(crate) const INVALIDATED: Self = Self::doubt(Doubt::AnyStale);
+
+    pub(crate) const fn doubt(doubt: Doubt) -> Self {
+        let stored = false;
+        Self { stored, doubt }
+    }
+
+    pub(crate) fn outdates_load(self) -> bool {
+        self.doubt >= Doubt::Load
+    }
+
+    pub(crate) fn outdates_shown(self) -> bool {
+        self.doubt >= Doubt::Shown
+    }
 }
 
 /// News that a watcher has yet to read.
@@ -58,9 +68,9 @@ impl Inbox {
     pub(crate) fn post(&self, news: News) {
         let mut unread = self.news.lock();
         unread.stored |= news.stored;
-        unread.invalidated |= news.invalidated;
+        unread.doubt = unread.doubt.max(news.doubt);
         self.invalidations
-            .fetch_add(news.invalidated.into(), SeqCst);
+            .fetch_add(news.outdates_shown().into(), SeqCst);
         drop(unread);
         self.arrived.notify_one();
         (self.purge)(self.invalidations());
@@ -155,10 +165,10 @@ impl Watchers {
         }
     }
 
-    pub(crate) fn selected<'a>(&self, selector: impl FnOnce() -> Cow<'a, Selector>) {
+    pub(crate) fn selected<'a>(&self, selector: impl FnOnce() -> Cow<'a, Selector>, doubt: Doubt) {
         if self.count.load(SeqCst) > 0 {
             let selector = selector();
-            self.post(News::INVALIDATED, |state| {
+            self.post(News::doubt(doubt), |state| {
                 let all = || state.watchers.iter().map(|(id, _)| id).collect();
                 state.by_tag.select(&selector).unwrap_or_else(all)
             });

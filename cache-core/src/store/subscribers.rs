@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{Digest, Store};
-use crate::group::{Group, Reach};
+use crate::group::{Doubt, Group, Reach};
 use crate::realm::Realm;
 use crate::tags::{Effect, Selector};
 
@@ -12,7 +12,8 @@ use crate::tags::{Effect, Selector};
 ///
 /// A cache keeps in memory every record that a store has given it or taken from it, until told
 /// here that the record has changed. Either the key or one of its tags will do. Changes made
-/// through the same store need no report. A needless one is safe, and costs a read.
+/// through the same store need no report. A needless one is safe: it costs a read, and a
+/// watch of a key that has no record calls the origin.
 ///
 /// A report also keeps the key's loads in flight out of memory, so one that overtakes the answer
 /// that it is about is not lost. Reports run eviction listeners: hold no lock that a read needs.
@@ -27,11 +28,22 @@ impl Subscribers {
 
     /// The record of `key` was replaced or has gone.
     pub fn key_changed(&self, key: Digest) {
+        self.clear_key(key, Doubt::Shown);
+    }
+
+    /// [`key_changed`](Self::key_changed) for a lease that has ended early, when any change to the
+    /// record is reported apart. A watch that is not loading has no reason to.
+    #[doc(hidden)]
+    pub fn lease_lost(&self, key: Digest) {
+        self.clear_key(key, Doubt::Load);
+    }
+
+    fn clear_key(&self, key: Digest, doubt: Doubt) {
         // Every load knows its key from the start, so this needs no barrier.
         let selector = Selector::Digest(key.as_key_tag());
         for cache in self.0.members() {
             cache.clear(&selector, Effect::Invalidate);
-            cache.announce(&selector);
+            cache.announce(&selector, doubt);
         }
     }
 
@@ -43,7 +55,7 @@ impl Subscribers {
         let selector = Selector::Digest(key.as_key_tag());
         for cache in self.0.members() {
             cache.drop_entries(&selector);
-            cache.announce(&selector);
+            cache.announce(&selector, Doubt::Shown);
         }
     }
 

@@ -1,4 +1,4 @@
-//! A watch's read. It settles for no stale value, and for no fresh one of `max_age` or more.
+//! A watch's read.
 
 use std::future::{Future, pending, poll_fn};
 use std::pin::Pin;
@@ -10,16 +10,39 @@ use tokio::task::JoinHandle;
 
 use crate::clock::{Time, before};
 use crate::engine::{Claim, Engine, Load, Woken};
+use crate::group::Doubt;
 use crate::life::{Phase, Standing};
 use crate::outcome::{Lookup, Outcome};
 use crate::query::{ByRef, CacheKey, CacheValue};
 use crate::read::{Duty, ErrorRules, joined};
 use crate::tags::Epoch;
 
+/// What a watch will take, sooner than call the origin.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Want {
+    /// A fresh value, younger than this.
+    Younger(Duration),
+    /// Whatever another process has just put in the store. If only a fresh value would do, two
+    /// watches of one that is born stale would reload each other for ever.
+    Replacement,
+}
+
+impl Want {
+    pub(super) const FRESH: Self = Self::Younger(Duration::MAX);
+
+    /// What is wanted once this has come into doubt as well.
+    pub(super) fn after(self, doubt: Doubt) -> Self {
+        match (self, doubt) {
+            (Self::Replacement, Doubt::AnyStale) => Self::FRESH,
+            _ => self,
+        }
+    }
+}
+
 pub(super) struct Fetch<'a, K, V, E> {
     pub(super) engine: &'a Arc<Engine<K, V>>,
     pub(super) key: &'a K,
-    pub(super) max_age: Duration,
+    pub(super) want: Want,
     pub(super) stale_if: &'a Arc<dyn Fn(&E) -> bool + Send + Sync>,
 }
 
@@ -30,6 +53,9 @@ impl<K: CacheKey, V: CacheValue, E: Send + 'static> Fetch<'_, K, V, E> {
     where
         F: Future<Output = Result<V, E>> + Send + 'static,
     {
+        if let Some(found) = self.replacement().await {
+            return Ok(found);
+        }
         let time = &self.engine.time;
         let mut running = Vec::new();
         let mut takeover = None;
@@ -61,9 +87,27 @@ impl<K: CacheKey, V: CacheValue, E: Send + 'static> Fetch<'_, K, V, E> {
         }
     }
 
+    /// Apart from any flight, since readers that joined it could not use a stale value.
+    async fn replacement(&self) -> Option<Lookup<V>> {
+        if self.want != Want::Replacement {
+            return None;
+        }
+        let held = self
+            .engine
+            .read_store(self.key.clone(), |_, _| true)
+            .await?;
+        Some(match held.standing.phase.is_fresh() {
+            true => held.store_hit(),
+            false => held.served_as(Outcome::Stale),
+        })
+    }
+
     /// The load to run, or else the answer.
     async fn lead(&self) -> Result<Load<K, V>, Lookup<V>> {
-        let max_age = self.max_age;
+        let max_age = match self.want {
+            Want::Younger(max_age) => max_age,
+            Want::Replacement => Duration::MAX,
+        };
         let usable = move |_: &V, standing: &Standing| {
             standing.phase.is_fresh() && standing.age < max_age
                 || standing.error_covered && standing.phase <= Phase::StaleIfError

@@ -5,14 +5,13 @@
 
 use std::future::{Future, pending};
 use std::sync::Arc;
-use std::time::Duration;
 
 use tokio::sync::watch::Receiver;
 use tracing::Instrument;
 
 use super::Watch;
 use super::builder::Options;
-use super::fetch::Fetch;
+use super::fetch::{Fetch, Want};
 use super::stream::Outbox;
 use super::triggers::Conditions;
 use crate::clock::{Time, before};
@@ -21,9 +20,6 @@ use crate::life::Phase;
 use crate::outcome::{Lookup, Outcome};
 use crate::query::{ByRef, CacheKey, CacheValue};
 use crate::tags::Epoch;
-
-/// Any fresh value will do.
-const ANY_AGE: Duration = Duration::MAX;
 
 pub(super) struct Task<K, V, E> {
     engine: Arc<Engine<K, V>>,
@@ -79,20 +75,19 @@ impl<K: CacheKey, V: CacheValue, E: Send + 'static> Task<K, V, E> {
         Watch {
             outbox: Arc::clone(&task.outbox),
             task: Some(tokio::spawn(
-                task.run(load, (!is_fresh).then_some(ANY_AGE))
+                task.run(load, (!is_fresh).then_some(Want::FRESH))
                     .in_current_span(),
             )),
         }
     }
 
-    /// `due` is the age from which the value has to be loaded, if it has to be now.
-    async fn run<F>(mut self, mut load: impl FnMut() -> F, mut due: Option<Duration>)
+    async fn run<F>(mut self, mut load: impl FnMut() -> F, mut due: Option<Want>)
     where
         F: Future<Output = Result<V, E>> + Send + 'static,
     {
         loop {
             due = match due {
-                Some(max_age) => self.reload(&mut load, max_age).await,
+                Some(want) => self.reload(&mut load, want).await,
                 None => self.idle().await,
             };
         }
@@ -128,30 +123,32 @@ impl<K: CacheKey, V: CacheValue, E: Send + 'static> Task<K, V, E> {
         self.next_tick = self.engine.time.now().plus(self.options.interval);
     }
 
-    async fn idle(&mut self) -> Option<Duration> {
+    async fn idle(&mut self) -> Option<Want> {
         tokio::select! {
             biased;
-            () = self.inbox.has(|news| news != News::default()) => self.on_news(),
+            () = self.inbox.has(|news| news.stored || news.outdates_shown()) => self.on_news(),
             _ = self.conditions.changed() => self.on_conditions(),
             _ = before(self.engine.time.timer(self.next_tick), pending::<()>()) => {
                 self.restart_interval();
-                (!self.seen.hidden && !self.seen.offline).then_some(self.options.interval)
+                (!self.seen.hidden && !self.seen.offline).then_some(Want::Younger(self.options.interval))
             }
         }
     }
 
     /// Only an invalidation reloads. If a stale arrival did, two watches would reload each other.
-    fn on_news(&mut self) -> Option<Duration> {
+    fn on_news(&mut self) -> Option<Want> {
         let (news, stamp) = self.inbox.take();
-        let is_current = |found: &Lookup<V>| found.outcome == Outcome::Hit || !news.invalidated;
+        let is_current =
+            |found: &Lookup<V>| found.outcome == Outcome::Hit || !news.outdates_shown();
         if let Some(found) = self.look().filter(is_current) {
             self.show(Ok(found), stamp);
             return None;
         }
-        (news.invalidated && self.options.on_invalidation).then_some(ANY_AGE)
+        (news.outdates_shown() && self.options.on_invalidation)
+            .then_some(Want::Replacement.after(news.doubt))
     }
 
-    fn on_conditions(&mut self) -> Option<Duration> {
+    fn on_conditions(&mut self) -> Option<Want> {
         let now = *self.conditions.borrow_and_update();
         let focused = self.options.on_focus && now.focuses > self.seen.focuses;
         let reconnected = self.options.on_reconnect && now.reconnects > self.seen.reconnects;
@@ -160,15 +157,11 @@ impl<K: CacheKey, V: CacheValue, E: Send + 'static> Task<K, V, E> {
             self.look()
                 .is_some_and(|found| found.outcome == Outcome::Hit)
         };
-        ((focused || reconnected) && !now.offline && !is_fresh()).then_some(ANY_AGE)
+        ((focused || reconnected) && !now.offline && !is_fresh()).then_some(Want::FRESH)
     }
 
     /// Loads and shows the value. If an invalidation overtook it, it is due again.
-    async fn reload<F>(
-        &mut self,
-        load: &mut impl FnMut() -> F,
-        max_age: Duration,
-    ) -> Option<Duration>
+    async fn reload<F>(&mut self, load: &mut impl FnMut() -> F, want: Want) -> Option<Want>
     where
         F: Future<Output = Result<V, E>> + Send + 'static,
     {
@@ -178,27 +171,27 @@ impl<K: CacheKey, V: CacheValue, E: Send + 'static> Task<K, V, E> {
         if engine.is_under_barrier() {
             lowered.await;
         }
-        self.inbox.take();
+        let want = want.after(self.inbox.take().0.doubt);
         let began = Epoch::now();
         let stale_if = &self.options.stale_if;
         let fetch = Fetch {
             engine: &engine,
             key: &self.key,
-            max_age,
+            want,
             stale_if,
         };
         let mut item = tokio::select! {
             biased;
-            () = self.inbox.has(|news| news.invalidated) => return Some(max_age),
+            () = self.inbox.has(News::outdates_load) => return Some(want),
             item = fetch.run(load) => item,
         };
         let (news, stamp) = self.inbox.take();
-        if news.invalidated
+        if news.outdates_load()
             || item
                 .as_ref()
                 .is_ok_and(|found| !self.adopt(&found.value, began))
         {
-            return Some(max_age);
+            return Some(want.after(news.doubt));
         }
         // Memory may have moved on from what this load brought.
         match (news.stored.then(|| self.look()).flatten(), &mut item) {

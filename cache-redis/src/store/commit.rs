@@ -86,7 +86,7 @@ impl Backend {
 
         // The push for this write has come, and looked like any other. Reading the id back shows
         // that it hid no other, and arms tracking again.
-        held.watch.reset();
+        held.watch.wrote();
         let read = redis::cmd("HGET").arg(&entry).arg("id").take();
         let read = Request::new(slot(entry.as_bytes()), [read]);
         let id = answer::<Option<String>>(self.link()?, read).await?;

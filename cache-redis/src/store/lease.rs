@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use cache_core::store::Digest;
 use redis::RedisResult;
-use tokio::task::AbortHandle;
 use tokio::time::{Instant, timeout_at};
 
 use super::Backend;
@@ -24,7 +23,6 @@ pub(super) struct Tenure {
     /// Known once the lease is granted.
     pub series: String,
     may_hold: bool,
-    keeper: Option<AbortHandle>,
 }
 
 impl Tenure {
@@ -35,12 +33,7 @@ impl Tenure {
             token: random_token(),
             series: String::new(),
             may_hold: false,
-            keeper: None,
         }
-    }
-
-    pub fn token(&self) -> &str {
-        &self.token
     }
 
     /// The token, for a request that may be granted the lease.
@@ -55,11 +48,22 @@ impl Tenure {
     }
 
     /// Renews the lease from the link's thread, so that only the death of the process ends it early.
-    pub fn keep(&mut self) {
+    ///
+    /// One task keeps all that this process has of a series: each takeover is pushed, and would
+    /// otherwise make every earlier load look.
+    pub fn keep(&self) {
         let watch = self.backend.changes.watch(self.key);
-        let (token, series) = (self.token.clone(), self.series.clone());
-        let keeper = self.backend.clone().keep(watch, token, series);
-        self.keeper = self.backend.spawn(keeper);
+        let Some(disowned) = watch.own_lease(&self.series, &self.token) else {
+            return;
+        };
+        let keeper = self.backend.clone().keep(watch, self.series.clone());
+        self.backend.spawn(async move {
+            tokio::select! {
+                biased;
+                _ = disowned => {}
+                () = keeper => {}
+            }
+        });
     }
 
     /// Notes in the lease what its load's tags were, so that others can tell when it is doomed.
@@ -79,11 +83,8 @@ impl Tenure {
     }
 
     /// Stops renewing, and taking the end of the lease for a loss.
-    pub fn stop_keeping(&mut self) {
+    pub fn stop_keeping(&self) {
         self.backend.changes.disown_one(self.key, &self.token);
-        if let Some(keeper) = self.keeper.take() {
-            keeper.abort();
-        }
     }
 }
 
@@ -100,7 +101,7 @@ impl Drop for Tenure {
 }
 
 impl Backend {
-    async fn keep(self: Arc<Self>, mut watch: Watch, token: String, series: String) {
+    async fn keep(self: Arc<Self>, mut watch: Watch, series: String) {
         let period = self.lease / 3;
         let mut due = Instant::now() + period;
         loop {
@@ -110,13 +111,16 @@ impl Backend {
                 due = Instant::now() + period;
             }
             let length = renews.then(|| millis(self.lease));
+            let Some(token) = watch.latest_lease(&series) else {
+                return;
+            };
             // A push that cannot be looked into may have been the last.
             if !self
                 .touch(watch.key, (&token, &series), length)
                 .await
                 .unwrap_or(renews)
             {
-                return watch.lease_lost(&token);
+                return watch.lease_lost(&series);
             }
         }
     }

@@ -32,7 +32,6 @@ use cache_core::{Store, StoreError};
 use hmac::{Hmac, Mac};
 use redis::RedisResult;
 use sha2::{Digest as _, Sha256};
-use tokio::task::AbortHandle;
 
 use self::breaker::Breaker;
 pub use self::builder::RedisStoreBuilder;
@@ -141,8 +140,10 @@ impl Backend {
     }
 
     /// Runs `task` on the link's thread, if there is one.
-    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) -> Option<AbortHandle> {
-        Some(self.link().ok()?.runtime().spawn(task).abort_handle())
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        if let Ok(link) = self.link() {
+            link.runtime().spawn(task);
+        }
     }
 }
 

@@ -15,7 +15,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cache_core::store::{Digest, Subscribers};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
 use super::held_pushes::TagReports;
 use super::layout::{Named, Names, ROOT};
@@ -37,8 +37,16 @@ struct Watched {
     handed_over: bool,
     /// Commits under way, which will either replace what is in memory or report.
     commits: usize,
-    /// The tokens of the leases that this process holds and has not itself revoked.
-    leases: HashSet<String>,
+    /// The leases that this process holds and has not itself revoked, by series.
+    leases: HashMap<String, Owned>,
+}
+
+struct Owned {
+    tokens: HashSet<String>,
+    /// Only this one can be holding others back.
+    latest: String,
+    /// Dropping it stops the series' keeper.
+    _kept: oneshot::Sender<()>,
 }
 
 impl Changes {
@@ -74,7 +82,10 @@ impl Changes {
     /// [`disown`](Self::disown) for one lease.
     pub fn disown_one(&self, key: Digest, token: &str) {
         if let Some(watched) = self.watched().get_mut(&key) {
-            watched.leases.remove(token);
+            watched.leases.retain(|_, owned| {
+                owned.tokens.remove(token);
+                !owned.tokens.is_empty()
+            });
         }
     }
 
@@ -174,10 +185,17 @@ impl Watch {
     }
 
     /// Lets memory keep the old value until the commit replaces it. Pushes are kept back until
-    /// [`hand_over`](Self::hand_over), and reported unless [`end_commit`](Self::end_commit) follows.
+    /// [`hand_over`](Self::hand_over), or reported if that never comes.
     pub fn begin_commit(&mut self) {
-        (self.committing, self.owes_report) = (true, true);
+        self.committing = true;
         self.with(|watched| watched.commits += 1);
+    }
+
+    /// Passes over the push for the commit's own record, which is reported unless
+    /// [`end_commit`](Self::end_commit) follows.
+    pub fn wrote(&mut self) {
+        self.owes_report = true;
+        self.reset();
     }
 
     /// The cache is about to replace the old value.
@@ -185,14 +203,33 @@ impl Watch {
         self.owes_report = false;
     }
 
-    pub fn own_lease(&self, token: &str) {
-        self.with(|watched| watched.leases.insert(token.to_owned()));
+    /// If the series has no keeper yet, gives what tells a new one to stop.
+    pub fn own_lease(&self, series: &str, token: &str) -> Option<oneshot::Receiver<()>> {
+        let mut unkept = None;
+        self.with(|watched| {
+            let owned = watched.leases.entry(series.to_owned()).or_insert_with(|| {
+                let (kept, disowned) = oneshot::channel();
+                unkept = Some(disowned);
+                Owned {
+                    tokens: HashSet::new(),
+                    latest: String::new(),
+                    _kept: kept,
+                }
+            });
+            owned.tokens.insert(token.to_owned());
+            token.clone_into(&mut owned.latest);
+        });
+        unkept
     }
 
-    /// Keeps later readers from joining a load whose lease has been revoked.
-    pub fn lease_lost(&self, token: &str) {
-        if self.with(|watched| watched.leases.contains(token)) {
-            self.changes.subscribers.key_changed(self.key);
+    pub fn latest_lease(&self, series: &str) -> Option<String> {
+        self.with(|watched| Some(watched.leases.get(series)?.latest.clone()))
+    }
+
+    /// Keeps later readers from joining the loads of a series that has ended.
+    pub fn lease_lost(&self, series: &str) {
+        if self.with(|watched| watched.leases.remove(series)).is_some() {
+            self.changes.subscribers.lease_lost(self.key);
         }
     }
 
@@ -207,6 +244,8 @@ impl Drop for Watch {
         self.wake = None;
         if let Some(watched) = all.get_mut(&self.key) {
             watched.commits -= usize::from(self.committing);
+            // A needless report would make a watch of an unstored value load it again, for ever.
+            self.owes_report |= self.committing && watched.pushes != self.seen;
             if watched.wake.is_closed() {
                 all.remove(&self.key);
             }

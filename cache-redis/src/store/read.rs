@@ -111,13 +111,7 @@ impl Backend {
     }
 
     /// Takes note of everything that the commit of a new lease will be compared with.
-    async fn lead(
-        &self,
-        request: &Acquire,
-        watch: Watch,
-        mut tenure: Tenure,
-    ) -> RedisResult<Acquired> {
-        watch.own_lease(tenure.token());
+    async fn lead(&self, request: &Acquire, watch: Watch, tenure: Tenure) -> RedisResult<Acquired> {
         tenure.keep();
         let tags = Vec::from_iter(request.tags().iter().copied().chain([ROOT]));
         let states = self.tags(tags.iter().copied(), request.life(), Purpose::Load);
@@ -125,7 +119,7 @@ impl Backend {
         let stamps = Vec::from_iter(states.value.iter().map(|state| state.stamp));
         if !tenure.declare(&stamps).await? {
             // Its push may have come before anyone was keeping it, and no other will.
-            watch.lease_lost(tenure.token());
+            watch.lease_lost(&tenure.series);
         }
         self.changes.tags.catch_up(&tags).await;
         let reports = self.changes.tags.reported().count;

@@ -105,8 +105,14 @@ impl Context<'_> {
         if !leases::end(self.db, grant)? || changes::selected_since(self.db, tags, grant.since)? {
             return Ok(false);
         }
-        Change::Key(grant.key).apply(self.db)?;
-        let Some(record) = record.filter(|record| !record.expires_in().is_zero()) else {
+        let record = record.filter(|record| !record.expires_in().is_zero());
+        if record.is_some() || entries::has(self.db, grant.key)? {
+            Change::Key(grant.key).apply(self.db)?;
+        } else {
+            // If this were logged, two processes that watch the key would reload each other.
+            leases::revoke(self.db, grant.key)?;
+        }
+        let Some(record) = record else {
             return Ok(true);
         };
         let bytes = entries::size(record);

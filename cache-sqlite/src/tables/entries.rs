@@ -105,6 +105,12 @@ pub(crate) fn mark_stale(db: &Connection, tag: Digest, time: i64) -> Result<()> 
     execute(db, sql, (tag.as_bytes(), time)).map(drop)
 }
 
+/// Whether it has a row, live or not.
+pub(crate) fn has(db: &Connection, key: Digest) -> Result<bool> {
+    let sql = "SELECT EXISTS (SELECT 1 FROM entries WHERE key = ?)";
+    value(db, sql, [key.as_bytes()])
+}
+
 pub(crate) fn remove(db: &Connection, key: Digest) -> Result<()> {
     let slots = column(
         db,

@@ -59,6 +59,9 @@ pub(crate) fn grant(
 ) -> Result<Grant> {
     let (key, token, tags) = (request.key(), fastrand::i64(..), pack(request.tags()));
     let held_until = now.saturating_add(nanos(request.hold_for()));
+    // Or a load that kills its process would leave a row at every run.
+    let sql = "DELETE FROM leases WHERE key = ? AND abs(? - renewed_at) > timeout + ?";
+    execute(db, sql, (key.as_bytes(), real_time(), nanos(GRACE)))?;
     execute(
         db,
         "INSERT INTO leases VALUES (?, ?, ?, ?, ?, ?, ?)",

@@ -38,6 +38,24 @@ async fn an_entry_evicted_from_the_file_is_still_invalidated_in_memory() {
     until("both have gone", async || hearer.is_empty()).await;
 }
 
+/// Or two processes that watch such a key would reload each other for ever.
+#[tokio::test]
+async fn an_answer_that_is_not_stored_is_a_change_only_if_it_removes_a_record() {
+    let (disk, clock) = (Disk::new(), MockClock::new());
+    let cache = users(disk.builder().clock(clock.clone()).lazy())
+        .clock(clock.clone())
+        .stale_if_error(TTL)
+        .store_if(|value| value != "unstored")
+        .build();
+    read(&cache, 1, "old").await;
+    clock.advance(TTL);
+    for (id, changes) in [(1, 1), (1, 0), (2, 0)] {
+        let before = disk.count("changes");
+        read(&cache, id, "unstored").await;
+        assert_eq!(disk.count("changes") - before, changes);
+    }
+}
+
 #[tokio::test]
 async fn a_store_that_fell_behind_the_log_flushes() {
     let disk = Disk::new();

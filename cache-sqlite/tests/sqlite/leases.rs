@@ -99,6 +99,17 @@ async fn a_failed_load_leaves_no_lease_for_the_next_run() {
 }
 
 #[tokio::test]
+async fn a_load_clears_away_its_keys_abandoned_leases() {
+    let disk = Disk::new();
+    let cache = users(disk.builder().poll_interval(NEVER).lazy()).build();
+    let _abandoned = begin_load(&cache, 1, "never").await;
+    let sql = "UPDATE leases SET token = 0, renewed_at = 0";
+    disk.sql().execute(sql, []).unwrap();
+    let _load = begin_load(&disk.users().await, 1, "new").await;
+    assert_eq!(disk.count("leases"), 1);
+}
+
+#[tokio::test]
 async fn loads_that_end_while_the_file_is_locked_do_not_wait_for_it() {
     let disk = Disk::new();
     let patience = Duration::from_millis(500);

@@ -1,10 +1,17 @@
 //! The engine's promises hold through a store.
 
 use cache_core::Outcome::{Coalesced, Hit, Miss, Revalidated, Stale, StoreHit};
-use cache_core::{Loaded, MockClock, Sandbox};
+use cache_core::{Loaded, MockClock, Sandbox, Watch};
 use tests::{Op, Pending, Rig, secs, settle};
 
-use crate::fleet;
+use crate::{Builder, fleet};
+
+async fn watch(rig: &Rig) -> Watch<u32, &'static str> {
+    let origin = rig.origin.clone();
+    let watch = rig.cache.watch("k".into(), move || origin.call()).start();
+    settle().await;
+    watch
+}
 
 #[tokio::test]
 async fn a_fleet_makes_one_load() {
@@ -113,6 +120,33 @@ async fn a_value_that_the_store_refuses_goes_only_to_reads_older_than_its_load()
 }
 
 #[tokio::test]
+async fn a_value_that_is_revoked_before_the_store_can_judge_it_is_withheld_too() {
+    let ([one, other], [store, _]) = fleet(|b| b);
+    store.stop_hearing();
+    let leader = one.read("k").await;
+    other.cache.tagged("value").invalidate().await.unwrap();
+    let joined = one.read("k").await;
+    one.cache.invalidate("k").await.unwrap();
+    one.origin.answer(1, Ok(1)).await;
+    one.origin.answer_all(Ok(2)).await;
+    assert_eq!(
+        [leader.found().await, joined.found().await],
+        [(1, Miss), (2, Miss)]
+    );
+}
+
+#[tokio::test]
+async fn a_refused_load_does_not_reload_a_watch_that_has_its_answer() {
+    let ([rig, _], _) = fleet(|b| b.store_if(|_| false).takeover_after(secs(0)));
+    let mut watch = watch(&rig).await;
+    let _later = rig.read("k").await;
+    rig.origin.answer(1, Ok(1)).await;
+    assert_eq!(watch.next().await.unwrap().unwrap().value, 1);
+    rig.origin.answer(2, Ok(2)).await;
+    assert_eq!(rig.origin.calls(), 2);
+}
+
+#[tokio::test]
 async fn a_watch_does_not_show_a_value_that_the_store_refuses() {
     for joins in [false, true] {
         let ([one, other], [store, _]) = fleet(|b| b);
@@ -121,9 +155,7 @@ async fn a_watch_does_not_show_a_value_that_the_store_refuses() {
             true => Some(one.read("k").await),
             false => None,
         };
-        let origin = one.origin.clone();
-        let mut watch = (one.cache.watch("k".into(), move || origin.call())).start();
-        settle().await;
+        let mut watch = watch(&one).await;
         other.cache.tagged("value").invalidate().await.unwrap();
         one.origin.answer(1, Ok(1)).await;
         assert_eq!(one.origin.answer_all(Ok(2)).await, 1);
@@ -301,8 +333,7 @@ async fn bulk_loads_of_two_processes_cannot_wait_for_each_other() {
 async fn a_watch_hears_of_another_processs_insert() {
     let ([one, other], _) = fleet(|b| b);
     one.put("k", 1).await;
-    let origin = other.origin.clone();
-    let mut watch = other.cache.watch("k".into(), move || origin.call()).start();
+    let mut watch = watch(&other).await;
     assert_eq!(watch.next().await.unwrap().unwrap().value, 1);
     one.put("k", 2).await;
     assert_eq!(
@@ -312,6 +343,49 @@ async fn a_watch_hears_of_another_processs_insert() {
         ),
         (2, 0)
     );
+}
+
+#[tokio::test]
+async fn watches_of_a_value_that_is_never_fresh_do_not_reload_each_other() {
+    for window in [Builder::stale_while_revalidate, Builder::stale_if_error] {
+        let ([one, other], _) = fleet(|b| window(b.ttl(secs(0)), secs(60)));
+        let mut first = watch(&one).await;
+        one.origin.answer(1, Ok(1)).await;
+        assert_eq!(first.next().await.unwrap().unwrap().value, 1);
+        let _second = watch(&other).await;
+        other.origin.answer(1, Ok(2)).await;
+        assert_eq!((one.origin.calls(), other.origin.calls()), (1, 1));
+        let found = first.next().await.unwrap().unwrap();
+        assert_eq!((found.value, found.outcome), (2, Stale));
+    }
+}
+
+#[tokio::test]
+async fn a_watch_does_not_settle_for_a_record_that_was_marked_stale() {
+    for while_it_reads in [false, true] {
+        let ([one, other], [_, store]) = fleet(|b| b.stale_while_revalidate(secs(60)));
+        one.put("k", 1).await;
+        let _watch = watch(&other).await;
+        let gate = while_it_reads.then(|| store.hold_reply(Op::Read));
+        one.put("k", 2).await;
+        settle().await;
+        one.cache.all().mark_stale().await.unwrap();
+        drop(gate);
+        settle().await;
+        assert_eq!(other.origin.calls(), 1);
+    }
+}
+
+#[tokio::test]
+async fn no_load_takes_over_from_an_insertion() {
+    let ([one, other], [store, _]) = fleet(|b| b.takeover_after(secs(0)));
+    let gate = store.hold_request(Op::Commit);
+    let inserting = Pending::start(async move { one.cache.insert("k".into(), 1).await }).await;
+    let reader = other.read("k").await;
+    assert_eq!(other.origin.calls(), 0);
+    drop(gate);
+    inserting.result().await.unwrap();
+    assert_eq!(reader.found().await, (1, StoreHit));
 }
 
 #[tokio::test]

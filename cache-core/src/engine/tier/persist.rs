@@ -2,6 +2,7 @@
 
 use std::mem;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::InStore;
 use crate::engine::commit::Answer;
@@ -11,6 +12,9 @@ use crate::group::Member;
 use crate::query::{CacheKey, CacheValue};
 use crate::store::{Acquire, Acquired, Record};
 
+/// A load that took over from an insertion could commit first.
+const SHORTEST_INSERTION_HOLD: Duration = Duration::from_secs(30);
+
 impl<K: CacheKey, V: CacheValue> Engine<K, V> {
     /// Stores `value` in the store and in memory, in place of any value or load in any process.
     pub(crate) async fn write_through(self: Arc<Self>, key: K, value: V) -> Result<(), StoreError> {
@@ -18,8 +22,9 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
             return Ok(());
         };
         let digest = tier.key_digest(&key)?;
-        let request = Acquire::stealing(digest, &self.own_tags(&key), self.policy.takeover_after)
-            .with_life(self.policy.life());
+        let hold_for = self.policy.takeover_after.max(SHORTEST_INSERTION_HOLD);
+        let request =
+            Acquire::stealing(digest, &self.own_tags(&key), hold_for).with_life(self.policy.life());
         let clearing = tier.backing.clear_key(digest);
         let acquired = tier.backing.store.acquire(&request).await;
         drop(clearing);
@@ -62,10 +67,11 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
         }
         let mut written = Ok(false);
         let mut _guard = None;
+        // A store need not report a selection of tags that it does not know this load by. Only its
+        // accepting a record with them shows that there was none.
+        let needs_verdict = engine.has_store() && self.can_keep() && !answer.tags.is_empty();
+        let mut is_refused = overlap.invalidated;
         if let Some(tier) = engine.tier.as_ref().filter(|_| !overlap.invalidated) {
-            // A store need not report a selection of tags that it does not know this load by. Only
-            // its accepting a record with them shows that there was none.
-            let needs_verdict = self.can_keep() && !answer.tags.is_empty();
             let tags = self.seat.tags.clone().union(&answer.tags);
             let value = (!answer.memory_only).then_some(&answer.value);
             // With no record to put in its place, the old one still has to go.
@@ -79,10 +85,11 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
             let record = record.or_else(|| needs_verdict.then(|| Record::lifeless(&tags)));
             _guard = record.as_ref().map(|record| Arc::clone(&record.guard));
             let committed = self.commit_to_store(record).await;
-            if needs_verdict && matches!(committed, Ok(false)) {
-                self.seat.withhold();
-            }
+            is_refused = matches!(committed, Ok(false));
             written = encoded.and(committed);
+        }
+        if needs_verdict && is_refused {
+            self.seat.withhold();
         }
         let stored = self.commit(answer, matches!(written, Ok(true)));
         written.map(|_| stored)

@@ -37,7 +37,9 @@ if holder[1] ~= token then
   series = takes_over and series or token .. time[1] .. time[2]
   redis.call('HSET', lease, 'series', series, 'takeover', takes_over and 1 or 0,
     'token', token, 'until', now + hold, 'alive', now + length, 'stamps', '')
-  redis.call('PEXPIRE', lease, length)
+  if redis.call('PTTL', lease) < tonumber(length) then
+    redis.call('PEXPIRE', lease, length)
+  end
   -- A write ends the tracking of its key.
   redis.call('EXISTS', lease)
 end

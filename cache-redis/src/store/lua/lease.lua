@@ -19,7 +19,8 @@ elseif redis.call('PTTL', lease) > length * 2 / 3 then
   -- Every write makes the whole series look, so those taken over write only if nobody else has.
   return 1
 end
-redis.call('PEXPIRE', lease, length)
+-- Another process of the series may have a longer timeout.
+redis.call('PEXPIRE', lease, length, 'GT')
 -- A write ends the tracking of its key.
 redis.call('EXISTS', lease)
 return 1

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use cache_core::Outcome;
@@ -108,6 +110,73 @@ async fn a_load_that_was_taken_over_is_stored_if_nothing_newer_was() {
     for cache in [here, other] {
         assert_eq!(cache.get("k").await.as_deref(), Some("slow"));
     }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_successor_with_a_shorter_lease_does_not_shorten_the_slow_loads() {
+    let server = Server::start();
+    let short = RedisStore::builder(endpoint(&server.url())).lease_timeout(HOUR / 10);
+    let short = impatient(short.connect().await.unwrap());
+    let long = impatient(store(endpoint(&server.url())).await);
+    let _loads = (
+        SlowLoad::begin(&long, "k").await,
+        SlowLoad::begin(&short, "k").await,
+    );
+    let lease = server.query::<Vec<String>>("KEYS cache:lease:*").remove(0);
+    assert!(server.query::<u64>(&format!("TTL {lease}")) > HOUR.as_secs() / 2);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn each_of_many_overlapping_loads_costs_a_few_scripts() {
+    let server = Server::start();
+    let cache = impatient(store(endpoint(&server.url())).await);
+    let mut loads = Vec::new();
+    for _ in 0..100 {
+        loads.push(SlowLoad::begin(&cache, "k").await);
+    }
+    let scripts = calls(&server, "evalsha");
+    assert!(scripts < 10 * 100, "{scripts}");
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn the_end_of_a_lease_does_not_reload_a_watch_that_has_its_answer() {
+    let server = Server::start();
+    let cache = by_key(store(endpoint(&server.url())).await)
+        .takeover_after(Duration::ZERO)
+        .store_if(|value| value != "unstored")
+        .build();
+    let other = process(endpoint(&server.url())).await;
+    let loads = Arc::new(AtomicUsize::new(0));
+    let counted = Arc::clone(&loads);
+    let load = move || {
+        counted.fetch_add(1, SeqCst);
+        async { Ok::<_, ()>("unstored".to_owned()) }
+    };
+    let mut watch = cache.watch("k".into(), load).start();
+    timeout(PATIENCE, watch.next()).await.unwrap();
+
+    let revoked = SlowLoad::begin(&cache, "k").await;
+    other.invalidate("k").await.unwrap();
+    revoked.finish("unstored").await;
+    // More round trips than a reload needs to reach the origin.
+    caches(&cache, "witness", "v").await;
+    assert_eq!(loads.load(SeqCst), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_watch_does_not_show_a_load_whose_lease_was_revoked() {
+    let server = Server::start();
+    let (cache, other) = two_processes(&server).await;
+    let _revoked = SlowLoad::begin(&cache, "k").await;
+    let load = || async { Ok::<_, ()>("new".to_owned()) };
+    let mut watch = cache.watch("k".into(), load).start();
+    other.invalidate("k").await.unwrap();
+    let item = timeout(PATIENCE, watch.next()).await.unwrap();
+    assert_eq!(item.unwrap().unwrap().value, "new");
 }
 
 #[tokio::test]
