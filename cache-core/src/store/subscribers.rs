@@ -32,10 +32,16 @@ impl Subscribers {
     }
 
     /// [`key_changed`](Self::key_changed) for a lease that has ended early, when any change to the
-    /// record is reported apart. A watch that is not loading has no reason to.
+    /// record is reported apart. An idle watch does not reload.
     #[doc(hidden)]
     pub fn lease_lost(&self, key: Digest) {
         self.clear_key(key, Doubt::Load);
+    }
+
+    /// [`lease_lost`](Self::lease_lost) to a commit of this process, whose value a watch may show.
+    #[doc(hidden)]
+    pub fn lease_outrun(&self, key: Digest) {
+        self.clear_key(key, Doubt::Nothing);
     }
 
     fn clear_key(&self, key: Digest, doubt: Doubt) {

@@ -61,7 +61,8 @@ impl Backend {
         };
         let record = record.filter(|record| !record.expires_in().is_zero());
 
-        held.tenure.stop_keeping();
+        let link = self.link()?;
+        let owned = held.watch.disown_series(&held.tenure.series);
         held.watch.begin_commit();
         let key = held.watch.key;
         let (entry, lease) = (self.names().entry(key), self.names().lease(key));
@@ -75,8 +76,15 @@ impl Backend {
             )
         });
         let (keys, args) = ([&*entry, &*lease], (&held.tenure.series, fields));
-        let answered = COMMIT.run_as(Request::settled, self.link()?, &keys, args);
-        let written: bool = answered.await?.value;
+        let answered = COMMIT.run_as(Request::settled, link, &keys, args).await;
+        match answered.as_ref().map(|answer| answer.value) {
+            Ok(false) if owned > 0 => self.changes.subscribers.lease_lost(key),
+            Ok(true) if record.is_some() => {}
+            // With no lease and no record, the series' other loads would hear of no invalidation.
+            _ if owned > 1 => self.changes.subscribers.lease_outrun(key),
+            _ => {}
+        }
+        let written: bool = answered?.value;
         held.tenure.forget();
         let record = match record {
             _ if !written => return Ok(Committed::Refused),

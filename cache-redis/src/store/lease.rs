@@ -81,16 +81,11 @@ impl Tenure {
             .await?;
         Ok(stands.value)
     }
-
-    /// Stops renewing, and taking the end of the lease for a loss.
-    pub fn stop_keeping(&self) {
-        self.backend.changes.disown_one(self.key, &self.token);
-    }
 }
 
 impl Drop for Tenure {
     fn drop(&mut self) {
-        self.stop_keeping();
+        self.backend.changes.disown_one(self.key, &self.token);
         if self.may_hold {
             let (backend, key, token) = (self.backend.clone(), self.key, self.token.clone());
             // If this fails, the lease runs out.

@@ -188,7 +188,10 @@ impl Watch {
     /// [`hand_over`](Self::hand_over), or reported if that never comes.
     pub fn begin_commit(&mut self) {
         self.committing = true;
-        self.with(|watched| watched.commits += 1);
+        self.seen = self.with(|watched| {
+            watched.commits += 1;
+            watched.pushes
+        });
     }
 
     /// Passes over the push for the commit's own record, which is reported unless
@@ -226,9 +229,15 @@ impl Watch {
         self.with(|watched| Some(watched.leases.get(series)?.latest.clone()))
     }
 
+    /// Stops keeping the series. Answers how many of its leases this process had.
+    pub fn disown_series(&self, series: &str) -> usize {
+        let owned = self.with(|watched| watched.leases.remove(series));
+        owned.map_or(0, |owned| owned.tokens.len())
+    }
+
     /// Keeps later readers from joining the loads of a series that has ended.
     pub fn lease_lost(&self, series: &str) {
-        if self.with(|watched| watched.leases.remove(series)).is_some() {
+        if self.disown_series(series) > 0 {
             self.changes.subscribers.lease_lost(self.key);
         }
     }

@@ -1,5 +1,3 @@
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use cache_core::Outcome;
@@ -142,41 +140,17 @@ async fn each_of_many_overlapping_loads_costs_a_few_scripts() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn the_end_of_a_lease_does_not_reload_a_watch_that_has_its_answer() {
+async fn a_reader_does_not_join_a_load_that_an_unstored_answer_here_has_outrun() {
     let server = Server::start();
-    let cache = by_key(store(endpoint(&server.url())).await)
-        .takeover_after(Duration::ZERO)
-        .store_if(|value| value != "unstored")
-        .build();
-    let other = process(endpoint(&server.url())).await;
-    let loads = Arc::new(AtomicUsize::new(0));
-    let counted = Arc::clone(&loads);
-    let load = move || {
-        counted.fetch_add(1, SeqCst);
-        async { Ok::<_, ()>("unstored".to_owned()) }
-    };
-    let mut watch = cache.watch("k".into(), load).start();
-    timeout(PATIENCE, watch.next()).await.unwrap();
-
-    let revoked = SlowLoad::begin(&cache, "k").await;
-    other.invalidate("k").await.unwrap();
-    revoked.finish("unstored").await;
-    // More round trips than a reload needs to reach the origin.
-    caches(&cache, "witness", "v").await;
-    assert_eq!(loads.load(SeqCst), 1);
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_watch_does_not_show_a_load_whose_lease_was_revoked() {
-    let server = Server::start();
-    let (cache, other) = two_processes(&server).await;
-    let _revoked = SlowLoad::begin(&cache, "k").await;
-    let load = || async { Ok::<_, ()>("new".to_owned()) };
-    let mut watch = cache.watch("k".into(), load).start();
-    other.invalidate("k").await.unwrap();
-    let item = timeout(PATIENCE, watch.next()).await.unwrap();
-    assert_eq!(item.unwrap().unwrap().value, "new");
+    let shared = store(endpoint(&server.url())).await;
+    let here = by_key(shared.clone()).build();
+    let twin = by_key(shared).store_if(|_| false).build();
+    let _slow = SlowLoad::begin(&here, "k").await;
+    let lease = server.query::<Vec<String>>("KEYS cache:lease:*").remove(0);
+    server.run(&format!("HSET {lease} until 0"));
+    // Redis is left with no key whose removal it could push.
+    read(&twin, "k", "unstored").await;
+    a_reader_gets_past(&here).await;
 }
 
 #[tokio::test]

@@ -7,6 +7,7 @@ mod format;
 mod leases;
 mod nested;
 mod tags;
+mod watches;
 
 use std::time::Duration;
 
