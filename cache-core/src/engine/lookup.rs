@@ -174,6 +174,7 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
     }
 
     pub(super) fn standing(&self, entry: &Entry<K, V>, now: Time) -> Option<Standing> {
+        let now = entry.caught_up(now);
         let mut standing = entry
             .life(&self.policy.windows)
             .standing(now, self.policy.refresh_ahead)?;

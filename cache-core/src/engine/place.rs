@@ -96,7 +96,11 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
             .or((placed.end <= now).then_some(Refusal::NoLife))
             .or((!self.memory.admits(label.weight)).then_some(Refusal::TooHeavy));
         let Some(refusal) = refusal else {
-            let entry = Entry::new(key, value, address.hash, label, &self.policy.windows);
+            let is_stale = label.life.fresh_until <= now;
+            let mut entry = Entry::new(key, value, address.hash, label, &self.policy.windows);
+            if is_stale {
+                entry.mark_stale(now);
+            }
             self.memory
                 .insert(address.shard, entry, &mut placed.removed);
             return placed;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use shuttle::future::block_on;
 use shuttle::rand::{Rng, thread_rng};
 
-use super::world::{Actor, TTL, WINDOW, Write, actor, reader};
+use super::world::{Actor, TAKEOVER, TTL, WINDOW, Write, actor, begin, reader};
 use super::{World, explore};
 use crate::Cache;
+use crate::sync::switch;
 
 fn writer(write: Write) -> Actor {
     actor(move |world| {
@@ -75,6 +76,34 @@ fn a_write_does_not_return_early_because_another_is_under_way() {
             writer(write)
         };
         world.race([reader(0), writer(write), other]);
+    });
+}
+
+/// A load overlaps a write, and ends later than the clock reading of a `read` that is under way.
+fn a_load_ends_after_the_clock_was_read(world: &Arc<World>, write: Write, read: Actor) {
+    let load = begin(world.read_from(0, world.fetch(0)));
+    world.write(0, write);
+    world.clock.advance(TAKEOVER);
+    let shared = Arc::clone(world);
+    let read = shuttle::thread::spawn(move || read(&shared));
+    switch();
+    world.clock.advance(TAKEOVER);
+    block_on(load).unwrap();
+    read.join().unwrap();
+}
+
+#[test]
+fn a_write_wins_against_a_hit_that_read_the_clock_early() {
+    against_each_write(|world, write| {
+        a_load_ends_after_the_clock_was_read(world, write, reader(0));
+    });
+}
+
+#[test]
+fn a_write_wins_against_a_failed_load_that_read_the_clock_early() {
+    against_each_write(|world, write| {
+        let read = actor(|world| drop(world.read_while_origin_fails(0)));
+        a_load_ends_after_the_clock_was_read(world, write, read);
     });
 }
 

@@ -22,7 +22,7 @@ pub(crate) struct Entry<K, V> {
     pub(super) links: Links,
     pub(super) queue: Queue,
     pub(super) uses: AtomicU8,
-    /// Set by `mark_stale`, which must hold however far the coarse clock lags.
+    /// The TTL has ended, even for a reader whose clock is coarse or was read before it ended.
     marked_stale: bool,
 }
 
@@ -81,6 +81,16 @@ impl<K, V> Entry<K, V> {
     #[inline]
     pub(crate) fn is_fresh_at(&self, time: Time) -> bool {
         time < self.fresh_until && !self.marked_stale
+    }
+
+    /// The time to judge it at. A reading from before it was marked stale would find it fresh.
+    #[inline]
+    pub(crate) fn caught_up(&self, now: Time) -> Time {
+        if self.marked_stale {
+            now.max(self.fresh_until)
+        } else {
+            now
+        }
     }
 
     /// Notes a read. A hot entry is not written to, so its cache line stays shared.
