@@ -21,13 +21,16 @@ type TimerId = (Duration, u64);
 #[derive(Default)]
 pub(super) struct Timers {
     state: Mutex<State>,
-    earliest_changed: Condvar,
+    alarm_changed: Condvar,
 }
 
 #[derive(Default)]
 struct State {
     reached: Duration,
     issued: u64,
+    /// When the thread next looks. It outlasts its timer: most are timeouts that are cancelled, and
+    /// the next of those then need not wake the thread.
+    alarm: Option<Duration>,
     pending: BTreeMap<TimerId, Waker>,
 }
 
@@ -52,6 +55,9 @@ impl Timers {
             let reached = step(state.reached);
             state.reached = reached;
             let later = state.pending.split_off(&(reached, u64::MAX));
+            if state.alarm.is_some_and(|alarm| alarm <= reached) {
+                state.alarm = later.keys().next().map(|&(deadline, _)| deadline);
+            }
             mem::replace(&mut state.pending, later)
         };
         for waker in due.into_values() {
@@ -63,12 +69,9 @@ impl Timers {
     /// Blocks until a timer may be due.
     pub(super) fn park(&self, now: Duration) {
         let mut state = self.state.lock();
-        match state.pending.first_key_value() {
-            Some((&(deadline, _), _)) => {
-                self.earliest_changed
-                    .wait_for(&mut state, deadline.saturating_sub(now));
-            }
-            None => self.earliest_changed.wait(&mut state),
+        match state.alarm {
+            Some(alarm) => _ = (self.alarm_changed).wait_for(&mut state, alarm.saturating_sub(now)),
+            None => self.alarm_changed.wait(&mut state),
         }
     }
 }
@@ -87,8 +90,9 @@ impl Future for Timer {
             return Poll::Ready(());
         }
         let _replaced = state.pending.insert(self.id, cx.waker().clone());
-        if state.pending.keys().next() == Some(&self.id) {
-            self.timers.earliest_changed.notify_one();
+        if state.alarm.is_none_or(|alarm| self.id.0 < alarm) {
+            state.alarm = Some(self.id.0);
+            self.timers.alarm_changed.notify_one();
         }
         drop(state);
         Poll::Pending
@@ -121,5 +125,24 @@ mod tests {
         assert!(start.elapsed() >= deadline);
         drop(both);
         assert!(timers.state.lock().pending.is_empty());
+    }
+
+    #[test]
+    fn the_alarm_is_never_after_a_timer_and_stays_when_its_own_is_cancelled() {
+        let (timers, secs) = (Arc::new(Timers::default()), Duration::from_secs);
+        let alarm = || timers.state.lock().alarm.map(|it| it.as_secs());
+        let set = |deadline| {
+            let mut timer = timers.sleep_until(secs(deadline));
+            _ = timer.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+            timer
+        };
+        drop(set(5));
+        let _later = set(6);
+        assert_eq!(alarm(), Some(5));
+        let _earlier = set(2);
+        for (now, next) in [(1, Some(2)), (2, Some(6)), (6, None)] {
+            timers.advance(|_| secs(now));
+            assert_eq!(alarm(), next);
+        }
     }
 }
