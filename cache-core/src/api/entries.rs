@@ -1,6 +1,8 @@
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::marker::PhantomData;
 use std::sync::Arc;
+
+use foldhash::{HashSet, HashSetExt};
 
 use crate::drive::{Engine, read_many};
 use crate::query::{CacheKey, CacheValue};
@@ -16,13 +18,13 @@ pub struct Entries<'a, K, V, E, P = fn(&E) -> bool> {
 
 impl<'a, K: CacheKey, V, E> Entries<'a, K, V, E> {
     pub(super) fn new(engine: &'a Arc<Engine<K, V>>, keys: impl IntoIterator<Item = K>) -> Self {
-        let mut seen = HashSet::new();
+        let mut wanted = Vec::from_iter(keys);
+        let mut seen = HashSet::with_capacity(wanted.len());
+        let mut is_first = Vec::from_iter(wanted.iter().map(|key| seen.insert(key))).into_iter();
+        wanted.retain(|_| is_first.next() == Some(true));
         Self {
             engine,
-            wanted: keys
-                .into_iter()
-                .filter(|key| seen.insert(key.clone()))
-                .collect(),
+            wanted,
             stale_if: |_| true,
             error: PhantomData,
         }

@@ -1,6 +1,7 @@
 //! The names that a store knows keys and tags by. They are part of the stored format.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::str::FromStr;
 
 use sha2::{Digest as _, Sha256};
@@ -10,7 +11,7 @@ use crate::error::StoreError;
 /// What a store sees of a key or a tag. `Display` and `FromStr` use lower-case hex.
 ///
 /// `Debug` hides it, because a plain digest of a guessable key gives the key away.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Digest([u8; 32]);
 
 impl Digest {
@@ -32,6 +33,16 @@ impl Digest {
 
     pub(crate) fn sha256(bytes: &[u8]) -> Self {
         Self(Sha256::digest(bytes).into())
+    }
+}
+
+/// As numbers, which fast hashers take in fewer steps than bytes.
+impl Hash for Digest {
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        for half in self.0.as_chunks().0 {
+            state.write_u128(u128::from_le_bytes(*half));
+        }
     }
 }
 

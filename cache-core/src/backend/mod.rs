@@ -84,6 +84,13 @@ pub trait Store: Send + Sync + 'static {
         join_all(requests.iter().map(|request| self.acquire(request))).await
     }
 
+    /// Whether calls that overlap share their round trips. A bulk read is then made in several
+    /// parts, so that the cache works on one while the store works on the next.
+    #[doc(hidden)]
+    fn is_pipelined(&self) -> bool {
+        false
+    }
+
     /// [`commit`](Store::commit) for each lease, answered in their order. Each stands or falls by
     /// itself. By default the calls run side by side.
     async fn commit_many(
@@ -158,6 +165,10 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     async fn acquire_many(&self, requests: &[Acquire]) -> Vec<Result<Acquired, StoreError>> {
         (**self).acquire_many(requests).await
+    }
+
+    fn is_pipelined(&self) -> bool {
+        (**self).is_pipelined()
     }
 
     async fn commit_many(

@@ -22,9 +22,13 @@ use crate::local::dependencies::{Scope, Scoped};
 use crate::protocol::{Refresh, Stated, Step, StoreReply};
 use crate::query::{ByRef, CacheKey, CacheValue};
 use crate::stats::Outcome;
+use crate::tier::Tier;
 
 /// The most keys in one call to the store.
 const BATCH: usize = 1000;
+/// How a batch is divided for a store that [is pipelined](crate::Store::is_pipelined).
+const MOST_PARTS: usize = 8;
+const LEAST_PART: usize = 32;
 
 pub(crate) async fn read_many<K, V, E, F, I>(
     engine: &Arc<Engine<K, V>>,
@@ -66,6 +70,38 @@ where
 
 fn needs_store(step: Step) -> bool {
     matches!(step, Step::AskStore | Step::AwaitLease { .. })
+}
+
+/// One call to the store.
+async fn ask_for<K: CacheKey, V: CacheValue>(
+    reads: &mut [&mut (KeyReader<K>, Driver<'_, K, V>)],
+    tier: Option<&Tier<K, V>>,
+) {
+    let mut requests = Vec::with_capacity(reads.len());
+    let mut asking = Vec::with_capacity(reads.len());
+    for (reader, driver) in reads {
+        let visit = match tier.map(|tier| driver.request(tier)) {
+            Some(Ok(request)) => {
+                requests.push(request);
+                asking.push((reader, driver));
+                continue;
+            }
+            Some(Err(reply)) => Err(reply),
+            None => driver.record_in(None),
+        };
+        driver.take(reader, visit);
+    }
+    let Some(tier) = tier.filter(|_| !requests.is_empty()) else {
+        return;
+    };
+    let answers = tier.backing.acquire_many(&requests).await;
+    for ((reader, driver), answer) in asking.into_iter().zip(answers) {
+        // A read that is about to wait for the lease has learnt nothing from that.
+        if driver.step == Step::AskStore || !matches!(answer, Ok(Acquired::Busy)) {
+            let visit = driver.record_in(answer.ok());
+            driver.take(reader, visit);
+        }
+    }
 }
 
 /// One call loads them all, so each depends on all that it reads.
@@ -121,30 +157,11 @@ impl<'a, K: CacheKey, V: CacheValue> Bulk<'a, K, V> {
         let mut due = Vec::from_iter(self.reads.iter_mut().filter(|it| is_due(it.1.step)));
         for batch in due.chunks_mut(BATCH) {
             let tier = self.engine.readable_tier().await;
-            let (mut requests, mut asking) = (Vec::new(), Vec::new());
-            for (reader, driver) in batch {
-                let visit = match tier.map(|tier| driver.request(tier)) {
-                    Some(Ok(request)) => {
-                        requests.push(request);
-                        asking.push((reader, driver));
-                        continue;
-                    }
-                    Some(Err(reply)) => Err(reply),
-                    None => driver.record_in(None),
-                };
-                driver.take(reader, visit);
-            }
-            let Some(tier) = tier.filter(|_| !requests.is_empty()) else {
-                continue;
+            let part = match tier.is_some_and(|it| it.backing.store.is_pipelined()) {
+                true => batch.len().div_ceil(MOST_PARTS).max(LEAST_PART),
+                false => BATCH,
             };
-            let answers = tier.backing.acquire_many(&requests).await;
-            for ((reader, driver), answer) in asking.into_iter().zip(answers) {
-                // A read that is about to wait for the lease has learnt nothing from that.
-                if driver.step == Step::AskStore || !matches!(answer, Ok(Acquired::Busy)) {
-                    let visit = driver.record_in(answer.ok());
-                    driver.take(reader, visit);
-                }
-            }
+            join_all(batch.chunks_mut(part).map(|part| ask_for(part, tier))).await;
         }
         !due.is_empty()
     }

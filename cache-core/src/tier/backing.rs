@@ -24,7 +24,7 @@ pub(crate) struct Backing {
     /// A tag on every entry of the cache, in every version, for `all()`.
     pub(crate) cache: Digest,
     /// The same as memory knows it, shared by the entries.
-    pub(super) cache_tag: Arc<str>,
+    pub(crate) cache_tag: Arc<str>,
     pub(crate) version: u32,
     pub(crate) time: TimeSource,
     pub(crate) counters: Arc<Counters>,

@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use crate::backend::{Digest, DigestFilter, Store};
 use crate::local::{Selector, Tags};
 
@@ -14,10 +16,10 @@ const KEY_MARK: char = 'k';
 
 /// Each part comes after its length, so no two lists give the same bytes.
 pub(super) fn of_parts(store: &dyn Store, parts: &[&[u8]]) -> Digest {
-    let mut bytes = Vec::with_capacity(parts.iter().map(|part| 8 + part.len()).sum());
+    let mut bytes = SmallVec::<[u8; 128]>::new();
     for part in parts {
-        bytes.extend((part.len() as u64).to_be_bytes());
-        bytes.extend(*part);
+        bytes.extend_from_slice(&(part.len() as u64).to_be_bytes());
+        bytes.extend_from_slice(part);
     }
     store.digest(&bytes)
 }
@@ -73,6 +75,12 @@ pub(super) fn as_key_tag(key: Digest) -> Arc<str> {
 pub(crate) fn in_tags(tags: &Tags) -> Vec<Digest> {
     let digest = |tag: &Arc<str>| tag.strip_prefix(TAG_MARK)?.parse().ok();
     tags.as_slice().iter().filter_map(digest).collect()
+}
+
+/// The reverse of [`as_key_tag`].
+pub(crate) fn key_in(tags: &Tags) -> Option<Digest> {
+    let digest = |tag: &Arc<str>| tag.strip_prefix(KEY_MARK)?.parse().ok();
+    tags.as_slice().iter().find_map(digest)
 }
 
 pub(crate) fn without_key(tags: &Tags) -> Tags {

@@ -51,7 +51,7 @@ impl Shared {
             commands: commands.clone(),
         };
         if !self.link.is_cluster() {
-            return Ok(self.send(request(&commands)).await?.values);
+            return Ok(self.send(request(&commands)).await?.values.into_vec());
         }
 
         // A command for every node has to keep its place among all the others.
@@ -80,7 +80,7 @@ impl Shared {
             for (at, unit) in units {
                 replies.push(match unit {
                     [command] => (at, vec![self.command(command, classify(command)).await?]),
-                    _ => (at, self.send(request(unit)).await?.values),
+                    _ => (at, self.send(request(unit)).await?.values.into_vec()),
                 });
             }
             Ok::<_, RedisError>(replies)

@@ -7,7 +7,7 @@ use redis::RedisResult;
 
 use super::node::Node;
 use super::queue::{Deadline, fits};
-use super::request::redirection;
+use super::request::{Values, redirection};
 use super::router::Router;
 use super::{Reply, Request, closed};
 
@@ -69,7 +69,7 @@ impl Router {
             let Ok(node) = node.map_err(|error| replies[place] = Some(Err(error))) else {
                 continue;
             };
-            let bytes = request.bytes();
+            let bytes = request.bytes;
             let latest = pieces.iter_mut().rfind(|piece| piece.node.id == node.id);
             match latest.filter(|piece| fits(piece.requests.len() + 1, piece.bytes + bytes)) {
                 Some(piece) => {
@@ -101,7 +101,7 @@ impl Router {
                 return requests.iter().map(|_| Some(Err(error.clone()))).collect();
             }
         };
-        let reply = |(values, request): (Vec<_>, &&Request)| {
+        let reply = |(values, request): (Values, &&Request)| {
             redirection(&values).is_none().then(|| {
                 Ok(Reply {
                     values,

@@ -19,14 +19,16 @@ impl ServerId {
 
     /// Whether `mark`, as written by `Display`, is known to be another server's.
     pub fn disowns(self, mark: &[u8]) -> bool {
-        let marked = str::from_utf8(mark).map(|text| u64::from_str_radix(text, 16));
-        !mark.is_empty() && self.0.is_some_and(|own| marked != Ok(Ok(own)))
+        let marked = hex::decode_to_array(mark).map(u64::from_be_bytes);
+        !mark.is_empty() && self.0.is_some_and(|own| marked != Ok(own))
     }
 }
 
 impl fmt::Display for ServerId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.map_or(Ok(()), |id| write!(f, "{id:016x}"))
+        self.0.map_or(Ok(()), |id| {
+            f.write_str(hex::Buffer::<8>::new().format(&id.to_be_bytes()))
+        })
     }
 }
 

@@ -5,12 +5,13 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use redis::{RedisError, RedisResult, Value};
+use redis::{RedisError, RedisResult};
 use tokio::sync::{Notify, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::queue::{Deadline, Queue};
+use super::request::Values;
 use super::sentinel::{Sentinels, not_primary};
 use super::session::Session;
 use super::supply::Supply;
@@ -95,7 +96,7 @@ impl Node {
         importing_from: Option<ServerId>,
         deadline: &mut Deadline,
         mut before_send: impl FnMut(NodeId),
-    ) -> RedisResult<(Vec<Vec<Value>>, Arc<Session>)> {
+    ) -> RedisResult<(Vec<Values>, Arc<Session>)> {
         let mut may_repeat = requests.iter().all(|request| request.repeatable);
         loop {
             let permit = self.queue.enter(requests, deadline).await?;

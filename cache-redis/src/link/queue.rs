@@ -90,7 +90,7 @@ impl Queue {
         requests: &[&Request],
         deadline: &mut Deadline,
     ) -> RedisResult<SemaphorePermit<'_>> {
-        let bytes = requests.iter().map(|request| request.bytes()).sum();
+        let bytes = requests.iter().map(|request| request.bytes).sum();
         let weight = weight(requests.len(), bytes).min(CAPACITY) as u32;
         if let Ok(permit) = self.permits.try_acquire_many(weight) {
             return Ok(permit);

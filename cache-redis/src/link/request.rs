@@ -2,6 +2,7 @@
 
 use redis::aio::MultiplexedConnection;
 use redis::{Cmd, Pipeline, RedisError, RedisResult, ServerErrorKind, Value};
+use smallvec::SmallVec;
 
 use super::ServerId;
 use crate::command::{args, is};
@@ -10,7 +11,9 @@ use crate::command::{args, is};
 /// command, a transaction, or safe to repeat.
 pub(crate) struct Request {
     pub slot: u16,
-    commands: Pipeline,
+    commands: SmallVec<[Cmd; 1]>,
+    /// The size of their arguments.
+    pub(super) bytes: usize,
     pub(super) repeatable: bool,
     pub(super) after_pushes: bool,
     pub(super) urgent: bool,
@@ -18,9 +21,12 @@ pub(crate) struct Request {
     identified: bool,
 }
 
+/// The replies to one request's commands.
+pub(crate) type Values = SmallVec<[Value; 1]>;
+
 pub(crate) struct Reply {
     /// One for each command. A refusal is a `Value::ServerError`.
-    pub values: Vec<Value>,
+    pub values: Values,
     /// Whether changes to what was read will be reported. Not after an `ASK`: the node that
     /// answered does not own the slot yet, and may never.
     pub tracked: bool,
@@ -47,9 +53,11 @@ pub(super) struct Target {
 
 impl Request {
     pub fn new(slot: u16, commands: impl IntoIterator<Item = Cmd>) -> Self {
+        let commands = SmallVec::from_iter(commands);
         Self {
             slot,
-            commands: pipeline(commands),
+            bytes: commands.iter().flat_map(args).map(<[u8]>::len).sum(),
+            commands,
             repeatable: false,
             after_pushes: false,
             urgent: false,
@@ -91,28 +99,19 @@ impl Request {
 
     /// The same options for other commands.
     pub fn with_commands(&self, commands: impl IntoIterator<Item = Cmd>) -> Self {
+        let Self {
+            commands, bytes, ..
+        } = Self::new(self.slot, commands);
         Self {
-            commands: pipeline(commands),
+            commands,
+            bytes,
             ..*self
         }
     }
 
-    pub(super) fn bytes(&self) -> usize {
-        self.commands().flat_map(args).map(<[u8]>::len).sum()
-    }
-
     pub fn commands(&self) -> impl Iterator<Item = &Cmd> {
-        self.commands.cmd_iter()
+        self.commands.iter()
     }
-}
-
-fn pipeline(commands: impl IntoIterator<Item = Cmd>) -> Pipeline {
-    let commands = commands.into_iter();
-    let mut pipeline = Pipeline::with_capacity(commands.size_hint().0);
-    for command in commands {
-        pipeline.add_command(command);
-    }
-    pipeline
 }
 
 /// What is added to the requests that go out on one connection.
@@ -128,13 +127,7 @@ pub(super) async fn send(
     requests: &[&Request],
     mut to: MultiplexedConnection,
     framing: Framing,
-) -> RedisResult<Vec<Vec<Value>>> {
-    if let [request] = requests
-        && !(framing.asking || framing.ping || request.identified || request.commands.is_empty())
-    {
-        let (commands, count) = (&request.commands, request.commands.len());
-        return Ok(vec![to.send_packed_commands(commands, 0, count).await?]);
-    }
+) -> RedisResult<Vec<Values>> {
     let mut pipeline = Pipeline::with_capacity(requests.len() + 1);
     let mut is_added = Vec::with_capacity(requests.len());
     for request in requests {
@@ -145,7 +138,7 @@ pub(super) async fn send(
                 pipeline.cmd("ASKING");
                 is_added.push(true);
             }
-            in_transaction |= is(command, "MULTI");
+            in_transaction |= framing.asking && is(command, "MULTI");
             pipeline.add_command(command.clone());
             if request.identified {
                 pipeline.arg(framing.server.to_string());

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::identity::identify;
 use super::redirect::Redirect;
-use super::request::{self, Framing, check_pong};
+use super::request::{self, Framing, Values, check_pong};
 use super::socket::{dial, login_failed, tracking_refused};
 use super::supply::Supply;
 use super::{Address, Context, NodeId, Request, ServerId, Settings, closed, io_error, timed_out};
@@ -129,7 +129,7 @@ impl Session {
         &self,
         requests: &[&Request],
         importing_from: Option<ServerId>,
-    ) -> RedisResult<Vec<Vec<Value>>> {
+    ) -> RedisResult<Vec<Values>> {
         let after_pushes = requests.iter().any(|request| request.after_pushes);
         let framing = Framing {
             server: importing_from.unwrap_or(self.server),
@@ -149,11 +149,7 @@ impl Session {
 
     /// One slot always gets the same connection, which keeps a key's commands in order even when
     /// their caller has given up on the reply.
-    async fn spread(
-        &self,
-        requests: &[&Request],
-        framing: Framing,
-    ) -> RedisResult<Vec<Vec<Value>>> {
+    async fn spread(&self, requests: &[&Request], framing: Framing) -> RedisResult<Vec<Values>> {
         let place = |request: &Request| usize::from(request.slot) % self.pool.len();
         let shares = self
             .pool

@@ -3,17 +3,17 @@
 use std::time::Duration;
 
 use cache_core::store::Digest;
-use redis::RedisResult;
+use redis::{RedisResult, Value};
 
 use super::acquire::Acquisition;
 use super::attempt::{Outcome, Step};
 use super::commit::Snapshot;
 use super::layout::{ROOT, Stamp, decode, encode, hex, millis};
 use super::read::Entry;
-use super::round::{Round, Ticket};
+use super::round::{Round, Ticket, parse};
 use super::script::ACQUIRE;
 use super::tag_reads::TagReads;
-use super::tags::{Action, TagState};
+use super::tags::{Action, TagState, TagStates};
 
 impl Acquisition {
     /// Waits for the entry's tags. If one of them was pushed lately, the lease is asked for
@@ -87,16 +87,17 @@ impl Acquisition {
         sent: Vec<Stamp>,
         round: &mut Round<'_>,
     ) -> RedisResult<Step> {
-        let reply = round.take::<(String, u64, String, Vec<u8>, Vec<u8>, Vec<u8>)>(ticket)?;
-        let (status, left, id, value, stamps, mark) = reply.value;
-        if status == "lead" {
-            (self.lease.series, self.lease.granted_by) = (id, reply.server);
+        let reply = round.take::<Value>(ticket)?;
+        if let Some([_, _]) = reply.value.as_sequence() {
+            let (series, own_pushes): (String, u64) = parse(reply.value)?;
+            (self.lease.series, self.lease.granted_by) = (series, reply.server);
             self.lease.start_renewing();
-            // One push is the grant's own.
             return Ok(Step::Lead(
-                (self.subscription.lease_pushes() == 1).then_some(sent),
+                (self.subscription.lease_pushes() == own_pushes).then_some(sent),
             ));
         }
+        let (status, left, id, value, stamps, mark): (String, u64, String, _, Vec<u8>, _) =
+            parse(reply.value)?;
         self.lease.disarm();
         if status == "hit" {
             let fields = [id.into_bytes(), value, stamps, mark];
@@ -143,7 +144,7 @@ impl Acquisition {
     }
 
     /// Creating them costs a hit nothing, because a valid record's tags exist.
-    pub(super) fn own_tags(&self, reads: &mut TagReads<'_>) -> RedisResult<Option<Vec<TagState>>> {
+    pub(super) fn own_tags(&self, reads: &mut TagReads<'_>) -> RedisResult<Option<TagStates>> {
         reads.get(self.tags(), (Action::Take, self.request.life()))
     }
 }

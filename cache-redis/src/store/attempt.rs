@@ -132,14 +132,15 @@ impl Acquisition {
                     backend.pushes.forget_leases(self.request.key());
                     Step::Ask(String::new())
                 }
-                Step::Start(start) => match self.own_tags(reads)? {
-                    Some(_) if start == Start::Ask => Step::Ask(String::new()),
-                    _ => {
-                        self.subscription.reset();
-                        let look = Entry::request(backend, self.request.key());
-                        return Ok(Step::Looking(round.add(look)));
-                    }
-                },
+                Step::Start(Start::Ask) if self.own_tags(reads)?.is_some() => {
+                    Step::Ask(String::new())
+                }
+                Step::Start(_) => {
+                    reads.prefetch(self.tags(), (Action::Take, self.request.life()))?;
+                    self.subscription.reset();
+                    let look = Entry::request(backend, self.request.key());
+                    return Ok(Step::Looking(round.add(look)));
+                }
                 Step::Looking(ticket) => match Entry::receive(ticket, round)? {
                     Some(entry) if Some(entry.id) != self.rejected => Step::Validate(entry),
                     _ => Step::Ask(String::new()),

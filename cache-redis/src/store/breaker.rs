@@ -16,6 +16,7 @@ use cache_core::__engine::Change;
 use redis::{ErrorKind, RedisError, RedisResult};
 use tokio::sync::Notify;
 
+use super::at_once::is_cross_slot;
 use super::change::subject;
 use super::lanes::Lane;
 use super::{Backend, slot_of};
@@ -210,7 +211,7 @@ fn is_outage(error: &RedisError) -> bool {
     // still serves reads and pushes. A half-moved slot, or a key of another type, affects no other.
     let is_limited =
         |code| ["OOM", "MISCONF", "NOREPLICAS", "TRYAGAIN", "WRONGTYPE"].contains(&code);
-    !error.code().is_some_and(is_limited)
+    !error.code().is_some_and(is_limited) && !is_cross_slot(error)
 }
 
 fn refusal(cause: &RedisError) -> RedisError {

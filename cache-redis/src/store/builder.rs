@@ -126,6 +126,7 @@ impl RedisStoreBuilder {
             breaker: Breaker::default(),
             lanes: Lanes::new(),
             has_dependents: false.into(),
+            is_sharded: false.into(),
             last_was_hit: false.into(),
             releases: Releases::default(),
             lease_timeout: self.lease_timeout,

@@ -1,14 +1,17 @@
 //! Writing records, unless their keys or tags have changed since their loads began.
 //!
 //! One round adds the entries to their tags' indexes, so that a later erase finds them, and reads
-//! the tags that are not cached. The next writes the entries.
+//! the tags that are not cached. The next writes the entries. A single commit whose tags are all
+//! cached does both [at once](super::at_once).
 
+use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
 use cache_core::store::Record;
 use redis::RedisResult;
 
 use super::Backend;
+use super::at_once::commit_at_once;
 use super::extend::Extensions;
 use super::lanes::Lane;
 use super::layout::Stamp;
@@ -17,7 +20,7 @@ use super::log::{LogQuery, Position, Selections};
 use super::pushes::Subscription;
 use super::round::{Round, Ticket};
 use super::tag_reads::TagReads;
-use super::write::{Commit, Ended, Progress};
+use super::write::{Commit, Ended, Indexing, Progress};
 
 /// What a load needs for its commit.
 pub(super) struct Leader {
@@ -62,10 +65,25 @@ impl Backend {
         self: &Arc<Self>,
         commits: Vec<(Leader, Option<Record>)>,
     ) -> Vec<RedisResult<Committed>> {
-        let (mut round, mut reads) = (Round::new(self, Lane::Commit), TagReads::new(self));
-        let mut log = LogQuery::default();
-        let begin =
-            |(leader, record)| Commit::new(leader, record).begin(&mut round, &mut reads, &mut log);
+        let mut round = Round::new(self, Lane::Commit);
+        let commits = commits.into_iter();
+        let mut commits = Vec::from_iter(commits.map(|(leader, it)| Commit::new(leader, it)));
+        if commits.len() == 1 {
+            match commit_at_once(commits.remove(0), &mut round).await {
+                Break(result) => return vec![result],
+                Continue(commit) => commits.push(commit),
+            }
+        }
+        Box::pin(self.commit_in_steps(commits, round)).await
+    }
+
+    async fn commit_in_steps(
+        &self,
+        commits: Vec<Commit>,
+        mut round: Round<'_>,
+    ) -> Vec<RedisResult<Committed>> {
+        let (mut reads, mut log) = (TagReads::new(self), LogQuery::default());
+        let begin = |commit: Commit| commit.begin(&mut round, &mut reads, &mut log);
         let all = Vec::from_iter(commits.into_iter().map(begin));
 
         let sent = reads.add_to(&mut round);
@@ -95,25 +113,31 @@ impl Backend {
         }
 
         let mut extensions = Extensions::default();
-        let all = step(all, |commit, _| {
+        let all = step(all, |mut commit, _| {
             let states = commit.judge(self, &mut reads, &selections)?;
             let states = states.ok_or(Ended::Refused)?;
             (states.iter()).for_each(|state| extensions.add(state, commit.life()));
-            commit.write(&states, &mut round)
+            let write = commit.write(&states, Indexing::Done, &mut round);
+            Ok((commit, Some(write)))
         });
         let extending = extensions.add_to(&mut round);
         round.send().await;
         let checks = extending.receive(&mut round);
-        let all = step(all, |commit, write| commit.written(write, &mut round));
+        let all = step(all, |commit, write| {
+            let reply = round.take(write.expect("it has been sent"));
+            commit.written(reply, &mut round)
+        });
         tokio::join!(round.send(), checks);
+        all.into_iter().map(|it| end(it, &mut round)).collect()
+    }
+}
 
-        let end = |progress: Progress| match progress {
-            Ok((commit, read_back)) => commit.deliver(read_back, &mut round),
-            Err(Ended::Refused) => Ok(Committed::Refused),
-            Err(Ended::Removed) => Ok(Committed::Removed),
-            Err(Ended::Failed(error)) => Err(error),
-        };
-        all.into_iter().map(end).collect()
+pub(super) fn end(written: Progress, round: &mut Round<'_>) -> RedisResult<Committed> {
+    match written {
+        Ok((commit, read_back)) => commit.deliver(read_back, round),
+        Err(Ended::Refused) => Ok(Committed::Refused),
+        Err(Ended::Removed) => Ok(Committed::Removed),
+        Err(Ended::Failed(error)) => Err(error),
     }
 }
 

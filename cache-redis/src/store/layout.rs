@@ -1,6 +1,5 @@
 //! The names of the store's keys, and the stamps in a record. Both are part of the stored format.
 
-use std::fmt::Write;
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
@@ -51,8 +50,15 @@ impl Names {
     /// The braces put an entry with its lease, and a tag with its index, in one slot.
     fn name(&self, kind: &str, digest: Digest) -> String {
         let mut name = String::with_capacity(self.0.len() + kind.len() + 68);
-        name.extend([&*self.0, ":", kind, ":{"]);
-        _ = write!(name, "{digest}}}");
+        let mut digits = hex::Buffer::<32>::new();
+        name.extend([
+            &*self.0,
+            ":",
+            kind,
+            ":{",
+            digits.format(digest.as_bytes()),
+            "}",
+        ]);
         name
     }
 
@@ -81,7 +87,8 @@ pub(super) struct Stamp {
 }
 
 pub(super) fn encode(stamps: &[Stamp]) -> Vec<u8> {
-    let mut bytes = vec![VERSION];
+    let mut bytes = Vec::with_capacity(1 + stamps.len() * STAMP_BYTES);
+    bytes.push(VERSION);
     for stamp in stamps {
         bytes.extend(stamp.tag.as_bytes());
         bytes.extend(stamp.token.to_be_bytes());
@@ -91,26 +98,23 @@ pub(super) fn encode(stamps: &[Stamp]) -> Vec<u8> {
 }
 
 pub(super) fn decode(bytes: &[u8]) -> Option<Vec<Stamp>> {
-    let stamps = bytes
-        .strip_prefix(&[VERSION])?
-        .chunks(STAMP_BYTES)
-        .map(|stamp| {
-            let (tag, rest) = stamp.split_first_chunk()?;
-            let (token, marks) = rest.split_first_chunk()?;
-            Some(Stamp {
-                tag: Digest::from_bytes(*tag),
-                token: u64::from_be_bytes(*token),
-                marks: u64::from_be_bytes(marks.try_into().ok()?),
-            })
-        });
-    stamps
-        .collect::<Option<Vec<_>>>()
-        .filter(|stamps| stamps.iter().any(|s| s.tag == ROOT))
+    let (stamps, []) = bytes.strip_prefix(&[VERSION])?.as_chunks::<STAMP_BYTES>() else {
+        return None;
+    };
+    let stamps = Vec::from_iter(stamps.iter().map(|stamp| {
+        let (tag, numbers) = stamp
+            .split_first_chunk()
+            .expect("a stamp starts with its tag");
+        let [token, marks] = [0, 1].map(|at| u64::from_be_bytes(numbers.as_chunks().0[at]));
+        let tag = Digest::from_bytes(*tag);
+        Stamp { tag, token, marks }
+    }));
+    stamps.iter().any(|it| it.tag == ROOT).then_some(stamps)
 }
 
 /// Ids and tokens travel as text, because Lua's numbers have only 53 bits.
 pub(super) fn hex(number: u64) -> String {
-    format!("{number:016x}")
+    hex::encode(number.to_be_bytes())
 }
 
 pub(super) fn unhex(text: &str) -> u64 {

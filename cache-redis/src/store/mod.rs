@@ -7,11 +7,12 @@
 //! - A record is read only if its tags still have those tokens.
 //! - A record reaches memory only while its entry and all its tags are tracked.
 //! - A key that one server wrote is not trusted on another, which may have missed its deletion.
-//! - No command crosses slots, and every key expires.
+//! - No command crosses slots, except for a [commit in one script](at_once). Every key expires.
 
 mod absence;
 mod acquire;
 mod ask;
+mod at_once;
 mod attempt;
 mod breaker;
 mod builder;
@@ -124,6 +125,8 @@ struct Backend {
     has_dependents: AtomicBool,
     /// How the latest request for one key ended.
     last_was_hit: AtomicBool,
+    /// Whether the server has refused a script for crossing slots.
+    is_sharded: AtomicBool,
     mac: Option<Hmac<Sha256>>,
 }
 
@@ -261,6 +264,10 @@ impl Store for RedisStore {
         let call = Acquisition::run_all(self.backend.clone(), all.collect());
         let results = async { self.backend.start_cancellable(call)?.await };
         each(results.await, requests.len())
+    }
+
+    fn is_pipelined(&self) -> bool {
+        true
     }
 
     async fn commit(&self, lease: Lease, record: Option<Record>) -> Result<bool, StoreError> {

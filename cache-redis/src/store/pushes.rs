@@ -11,11 +11,12 @@
 //! - From then on every push for the key revokes its loads. The record holds the `Subscription`
 //!   until it is in memory.
 
+use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cache_core::store::{Digest, Subscribers};
 use foldhash::HashMap;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{Notify, oneshot};
 
 use super::layout::ROOT;
 use super::tag_pushes::TagReports;
@@ -28,8 +29,11 @@ pub(super) struct Pushes {
 
 #[derive(Default)]
 struct KeyState {
-    /// Has one receiver for each `Subscription`.
-    wake: watch::Sender<()>,
+    subscriptions: usize,
+    /// How often they have been woken.
+    wakes: u64,
+    /// Made by the first that waits, which few do.
+    waiters: Option<Arc<Notify>>,
     /// How often the record has been pushed.
     pushes: u64,
     lease_pushes: u64,
@@ -41,6 +45,11 @@ struct KeyState {
 }
 
 impl KeyState {
+    fn wake(&mut self) {
+        self.wakes += 1;
+        self.waiters.iter().for_each(|it| it.notify_waiters());
+    }
+
     fn position(&self, series: &str) -> Option<usize> {
         self.leases.iter().position(|held| held.series == series)
     }
@@ -66,11 +75,13 @@ impl Pushes {
     }
 
     pub fn subscribe(self: &Arc<Self>, key: Digest) -> Subscription {
-        let wake = self.keys().entry(key).or_default().wake.subscribe();
+        let mut all = self.keys();
+        let state = all.entry(key).or_default();
+        state.subscriptions += 1;
         Subscription {
             pushes: self.clone(),
             key,
-            wake: Some(wake),
+            wakes_seen: state.wakes,
             seen: 0,
             lease_seen: 0,
             committing: false,
@@ -97,31 +108,29 @@ impl Pushes {
 
     /// Makes everybody look at their leases again.
     pub fn wake_all(&self) {
-        for state in self.keys().values() {
-            state.wake.send_replace(());
-        }
+        self.keys().values_mut().for_each(KeyState::wake);
     }
 
     pub fn lease_changed(&self, key: Digest) {
         if let Some(state) = self.keys().get_mut(&key) {
             state.lease_pushes += 1;
-            state.wake.send_replace(());
+            state.wake();
         }
     }
 
     pub fn record_changed(&self, key: Digest) {
         let state = self.keys().get_mut(&key).map(|state| {
             state.pushes += 1;
-            (state.delivered, state.commits, state.wake.clone())
+            (state.delivered, state.commits)
         });
-        match &state {
-            None | Some((true, ..)) => self.subscribers.key_changed(key),
-            Some((false, 0, _)) => self.subscribers.key_changed_before_answer(key),
+        match state {
+            None | Some((true, _)) => self.subscribers.key_changed(key),
+            Some((false, 0)) => self.subscribers.key_changed_before_answer(key),
             Some(_) => {}
         }
         // Waiters wake last, so that the report cannot drop what they have just read.
-        if let Some((.., wake)) = state {
-            wake.send_replace(());
+        if state.is_some() {
+            self.keys().get_mut(&key).map(KeyState::wake);
         }
     }
 
@@ -134,8 +143,7 @@ impl Pushes {
 pub(super) struct Subscription {
     pushes: Arc<Pushes>,
     pub key: Digest,
-    /// Taken only by `drop`.
-    wake: Option<watch::Receiver<()>>,
+    wakes_seen: u64,
     seen: u64,
     lease_seen: u64,
     /// Whether it counts among the key's `commits`.
@@ -146,17 +154,20 @@ pub(super) struct Subscription {
 impl Subscription {
     /// Call before reading the key: only later pushes count.
     pub fn reset(&mut self) {
-        if let Some(wake) = &mut self.wake {
-            wake.mark_unchanged();
-        }
-        (self.seen, self.lease_seen) = self.with(|state| (state.pushes, state.lease_pushes));
+        (self.seen, self.lease_seen, self.wakes_seen) =
+            self.with(|state| (state.pushes, state.lease_pushes, state.wakes));
     }
 
     /// Waits for a push about the record or the lease.
     pub async fn woken(&mut self) {
-        if let Some(wake) = &mut self.wake {
-            _ = wake.changed().await;
+        let next = self.with(|state| {
+            let is_woken = state.wakes != self.wakes_seen;
+            (!is_woken).then(|| Arc::clone(state.waiters.get_or_insert_default()).notified_owned())
+        });
+        if let Some(next) = next {
+            next.await;
         }
+        self.wakes_seen = self.with(|state| state.wakes);
     }
 
     /// How often the record has been pushed since the last [`reset`](Self::reset).
@@ -191,6 +202,21 @@ impl Subscription {
             state.commits += 1;
             state.pushes
         });
+    }
+
+    /// Undoes [`begin_commit`](Self::begin_commit), and reports the pushes that it has deferred.
+    pub fn abandon_commit(&mut self) {
+        if !std::mem::take(&mut self.committing) {
+            return;
+        }
+        let pushes = self.with(|state| {
+            state.commits -= 1;
+            state.pushes
+        });
+        // A needless report would make a watch of an unstored value load it again, for ever.
+        if pushes != self.seen {
+            self.pushes.subscribers.key_changed_before_answer(self.key);
+        }
     }
 
     /// Ignores the push for the commit's own record, which is reported unless
@@ -253,17 +279,13 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        let mut all = self.pushes.keys();
-        self.wake = None;
-        if let Some(state) = all.get_mut(&self.key) {
-            state.commits -= usize::from(self.committing);
-            // A needless report would make a watch of an unstored value load it again, for ever.
-            self.report_on_drop |= self.committing && state.pushes != self.seen;
-            if state.wake.is_closed() {
-                all.remove(&self.key);
+        self.abandon_commit();
+        if let Entry::Occupied(mut state) = self.pushes.keys().entry(self.key) {
+            state.get_mut().subscriptions -= 1;
+            if state.get().subscriptions == 0 {
+                state.remove();
             }
         }
-        drop(all);
         if self.report_on_drop {
             self.pushes.subscribers.key_changed_before_answer(self.key);
         }

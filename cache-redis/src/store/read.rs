@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cache_core::store::{Digest, Record};
-use redis::RedisResult;
+use redis::{RedisResult, Value};
 
 use super::Backend;
 use super::lanes::Lane;
-use super::layout::{ROOT, Stamp, decode, unhex};
+use super::layout::{ROOT, Stamp, decode};
 use super::pushes::Subscription;
 use super::round::{Round, Ticket};
 use super::tag_reads::TagReads;
@@ -41,10 +41,10 @@ impl Entry {
     /// From the fields `id`, `value`, `stamps` and `server`.
     pub fn new([id, value, stamps, mark]: [Vec<u8>; 4], tracked: bool, server: ServerId) -> Self {
         // As in acquire.lua, any other id counts as zero.
-        let is_digit = |byte: &u8| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
-        let id = Some(id).filter(|id| id.len() == 16 && id.iter().all(is_digit));
+        let is_plain = id.len() == 16 && !id.iter().any(u8::is_ascii_uppercase);
+        let id = hex::decode_to_array(id).ok().filter(|_| is_plain);
         Self {
-            id: id.map_or(0, |id| unhex(&String::from_utf8_lossy(&id))),
+            id: id.map_or(0, u64::from_be_bytes),
             value,
             stamps: decode(&stamps),
             is_inherited: server.disowns(&mark),
@@ -67,10 +67,13 @@ impl Entry {
 
     /// The reply to a [`request`](Self::request).
     pub fn receive(ticket: Ticket, round: &mut Round<'_>) -> RedisResult<Option<Self>> {
-        match round.take::<[Option<Vec<u8>>; 4]>(ticket) {
-            Ok(reply) if reply.value.iter().all(Option::is_none) => Ok(None),
+        match round.take::<(Value, Value, Value, Value)>(ticket) {
+            Ok(reply) if reply.value == Default::default() => Ok(None),
             Ok(reply) => {
-                let fields = reply.value.map(Option::unwrap_or_default);
+                let fields = <[Value; 4]>::from(reply.value).map(|field| match field {
+                    Value::BulkString(bytes) => bytes,
+                    _ => Vec::new(),
+                });
                 Ok(Some(Self::new(fields, reply.tracked, reply.server)))
             }
             Err(error) if error.code() == Some("WRONGTYPE") => {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use redis::{ErrorKind, FromRedisValue, RedisResult, Value};
+use smallvec::SmallVec;
 
 use super::Backend;
 use super::lanes::Lane;
@@ -15,6 +16,16 @@ pub(super) struct Response<T> {
     /// Whether changes to the keys that it read will be reported.
     pub tracked: bool,
     pub server: ServerId,
+}
+
+impl<T> Response<Option<T>> {
+    pub fn transpose(self) -> Option<Response<T>> {
+        Some(Response {
+            value: self.value?,
+            tracked: self.tracked,
+            server: self.server,
+        })
+    }
 }
 
 /// Claims a reply, once its round has been sent and until the next is.
@@ -48,6 +59,10 @@ impl<'a> Round<'a> {
 
     /// Sends the requests that the circuit breaker lets through, and tells it how they fared.
     pub async fn send(&mut self) {
+        if self.requests.is_empty() {
+            self.ran_in_order = true;
+            return;
+        }
         let (backend, requests) = (self.backend, std::mem::take(&mut self.requests));
         let refusal = |it: &Request| backend.admit(self.lane, it.slot).err().map(Err);
         self.replies = requests.iter().map(refusal).collect();
@@ -79,13 +94,10 @@ impl<'a> Round<'a> {
     }
 
     pub fn take<T: FromRedisValue>(&mut self, ticket: Ticket) -> RedisResult<Response<T>> {
-        const UNEXPECTED: &str = "a key of the store holds something unexpected";
         let reply = self.replies[ticket.0].take();
         let reply = reply.expect("a ticket is used once, after its round")?;
-        // The parser's own error would quote the reply.
-        let value = T::from_redis_value(reply.value).map_err(|_| (ErrorKind::Parse, UNEXPECTED))?;
         Ok(Response {
-            value,
+            value: parse(reply.value)?,
             tracked: reply.tracked,
             server: reply.server,
         })
@@ -105,7 +117,12 @@ impl<'a> Round<'a> {
                 return true;
             }
         };
-        let batch = link.send_all(&Vec::from_iter(requests)).await;
+        let requests = SmallVec::<[_; 1]>::from_iter(requests);
+        if let ([request], &[at]) = (&requests[..], places) {
+            self.replies[at] = Some(link.send(request).await.and_then(last));
+            return link.is_ordered();
+        }
+        let batch = Box::pin(link.send_all(&requests)).await;
         for (&at, reply) in places.iter().zip(batch.replies) {
             self.replies[at] = Some(reply.and_then(last));
         }
@@ -115,6 +132,12 @@ impl<'a> Round<'a> {
     fn error(&self, at: usize) -> Option<&redis::RedisError> {
         self.replies[at].as_ref()?.as_ref().err()
     }
+}
+
+/// The parser's own error would quote the reply.
+pub(super) fn parse<T: FromRedisValue>(value: Value) -> RedisResult<T> {
+    const UNEXPECTED: &str = "a key of the store holds something unexpected";
+    T::from_redis_value(value).map_err(|_| (ErrorKind::Parse, UNEXPECTED).into())
 }
 
 /// Fails if any command was refused.

@@ -1,4 +1,4 @@
-//! The Lua scripts. Each touches one slot, and says at its top what it does.
+//! The Lua scripts. Each says at its top what it does.
 
 use std::sync::LazyLock;
 
@@ -28,7 +28,7 @@ macro_rules! scripts {
 
 scripts! {
     ACQUIRE = "untrack", "acquire";
-    COMMIT = "untrack", "commit";
+    COMMIT = "untrack", "add_to_index", "commit";
     EXISTS = "allow_oom", "exists";
     INDEX = "add_to_index", "index";
     LEASE = "allow_oom", "untrack", "lease";
@@ -53,7 +53,7 @@ impl Script {
 }
 
 fn request(verb: &str, script: &str, keys: &[&str], args: impl ToRedisArgs) -> Request {
-    let mut command = Cmd::with_capacity(16, 512);
+    let mut command = Cmd::with_capacity(24, 1000);
     command
         .arg(verb)
         .arg(script)

@@ -28,12 +28,14 @@ pub(super) struct TagCache(Mutex<State>);
 struct State {
     tags: HashMap<Digest, Place<TagState>>,
     position: Option<Place<(Position, Instant)>>,
-    reservations: u64,
+    /// Counts reservations and reads.
+    clock: u64,
 }
 
 struct Place<T> {
     reservation: Reservation,
     value: Option<T>,
+    last_used: u64,
 }
 
 /// Tells a place from those that pushes have removed.
@@ -42,9 +44,12 @@ pub(super) struct Reservation(u64);
 
 impl State {
     fn new_place<T>(&mut self) -> Place<T> {
-        self.reservations += 1;
-        let (reservation, value) = (Reservation(self.reservations), None);
-        Place { reservation, value }
+        self.clock += 1;
+        Place {
+            reservation: Reservation(self.clock),
+            value: None,
+            last_used: self.clock,
+        }
     }
 }
 
@@ -58,16 +63,22 @@ impl<T> Place<T> {
 
 impl TagCache {
     pub fn get(&self, tag: Digest) -> Option<TagState> {
-        let state = self.state().tags.get(&tag)?.value.clone();
+        let State { tags, clock, .. } = &mut *self.state();
+        let place = tags.get_mut(&tag)?;
+        *clock += 1;
+        place.last_used = *clock;
         // The push for an expired key can come many seconds late.
-        state.filter(|state| state.expires > Instant::now())
+        (place.value.clone()).filter(|state| state.expires > Instant::now())
     }
 
     /// Call before a call's first round. Later, it could drop a tag that the call relies on.
     pub fn make_room(&self) {
         let tags = &mut self.state().tags;
-        while tags.len() >= CAPACITY {
-            tags.retain(|_, _| fastrand::bool());
+        if tags.len() >= CAPACITY {
+            // Other calls may be under way, and rely on the tags that were used last.
+            let mut times = Vec::from_iter(tags.values().map(|place| place.last_used));
+            let (_, &mut oldest_kept, _) = times.select_nth_unstable(tags.len() - CAPACITY / 2);
+            tags.retain(|_, place| place.last_used >= oldest_kept);
         }
     }
 

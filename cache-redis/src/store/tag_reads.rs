@@ -1,16 +1,17 @@
 //! The tags that one call reads: each once, however many of its keys have it.
 
+use std::iter;
 use std::time::Duration;
 
 use cache_core::store::Digest;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use redis::RedisResult;
 
 use super::layout::{ROOT, Stamp, millis};
 use super::log::Position;
 use super::round::{Round, Ticket};
 use super::tag_cache::Reservation;
-use super::tags::{Action, TagState};
+use super::tags::{Action, TagState, TagStates};
 use super::{Backend, slot_of};
 use crate::link::Request;
 
@@ -28,6 +29,7 @@ pub(super) struct TagReads<'a> {
     states: HashMap<Digest, RedisResult<TagState>>,
     position: Option<RedisResult<Position>>,
     wanted: HashMap<Digest, Wanted>,
+    prefetched: HashSet<Digest>,
     wants_position: bool,
     /// Until the call has had a reply, a push that was sent before it began may be on its way.
     has_reply: bool,
@@ -41,6 +43,7 @@ impl<'a> TagReads<'a> {
             states: HashMap::default(),
             position: None,
             wanted: HashMap::default(),
+            prefetched: HashSet::default(),
             wants_position: false,
             has_reply: false,
         }
@@ -52,8 +55,8 @@ impl<'a> TagReads<'a> {
         &mut self,
         tags: impl Iterator<Item = Digest>,
         (action, life): (Action, Duration),
-    ) -> RedisResult<Option<Vec<TagState>>> {
-        let mut found = Some(Vec::with_capacity(tags.size_hint().0));
+    ) -> RedisResult<Option<TagStates>> {
+        let mut found = Some(TagStates::new());
         for tag in tags {
             match self.find(tag)? {
                 Some(state) if state.exists || action == Action::Check => {
@@ -68,6 +71,20 @@ impl<'a> TagReads<'a> {
             }
         }
         Ok(found)
+    }
+
+    /// Makes the next round read those of the tags that [`get`](Self::get) would miss.
+    pub fn prefetch(
+        &mut self,
+        tags: impl Iterator<Item = Digest>,
+        how: (Action, Duration),
+    ) -> RedisResult<()> {
+        for tag in tags {
+            if self.prefetched.insert(tag) {
+                self.get(iter::once(tag), how)?;
+            }
+        }
+        Ok(())
     }
 
     /// [`get`](Self::get) for the position in the log. Only some commits need it, so its error is

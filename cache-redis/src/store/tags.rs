@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use cache_core::store::Digest;
 use redis::RedisResult;
+use smallvec::SmallVec;
 use tokio::time::Instant;
 
 use super::Backend;
@@ -31,6 +32,9 @@ pub(super) enum Action {
 /// The token, the remaining life and the count of marks, and then the marks' times.
 pub(super) type TagReply = Response<Vec<Vec<Option<String>>>>;
 
+/// Most records have two tags: the namespace's and their cache's.
+pub(super) type TagStates = SmallVec<[TagState; 2]>;
+
 #[derive(Clone)]
 pub(super) struct TagState {
     pub stamp: Stamp,
@@ -38,7 +42,7 @@ pub(super) struct TagState {
     pub tracked: bool,
     pub expires: Instant,
     /// Milliseconds since the Unix epoch, by the mark's number modulo their count.
-    mark_times: Vec<Option<u64>>,
+    mark_times: Option<Arc<[Option<u64>]>>,
 }
 
 impl TagState {
@@ -54,7 +58,7 @@ impl TagState {
             exists,
             tracked: reply.tracked,
             expires: Instant::now() + Duration::from_millis(left.min(millis(Duration::MAX))),
-            mark_times: parts.flatten().map(number).collect(),
+            mark_times: parts.next().map(|it| it.into_iter().map(number).collect()),
         }
     }
 
@@ -65,7 +69,8 @@ impl TagState {
     }
 
     fn time_of(&self, mark: u64) -> u64 {
-        let time = self.mark_times.get((mark % REMEMBERED_MARKS) as usize);
+        let times = self.mark_times.as_deref().unwrap_or_default();
+        let time = times.get((mark % REMEMBERED_MARKS) as usize);
         time.copied().flatten().unwrap_or(0)
     }
 }

@@ -6,13 +6,15 @@ use cache_core::store::{Digest, Record};
 use redis::{RedisError, RedisResult};
 
 use super::Backend;
+use super::ask::stamps_of;
 use super::commit::{Committed, Leader};
-use super::layout::{ROOT, encode, hex, millis};
+use super::layout::{ROOT, Stamp, encode, hex, millis};
 use super::log::{LogQuery, Selections};
-use super::round::{Round, Ticket};
+use super::round::{Response, Round, Ticket};
 use super::script::COMMIT;
+use super::tag_cache::TagCache;
 use super::tag_reads::TagReads;
-use super::tags::{Action, TagState};
+use super::tags::{Action, TagState, TagStates};
 use crate::hash_slot::slot;
 use crate::link::Request;
 
@@ -30,6 +32,14 @@ pub(super) struct Commit {
 
 /// A commit's place in a step: going on, with its request if it has one, or ended.
 pub(super) type Progress = Result<(Commit, Option<Ticket>), Ended>;
+
+/// Where a commit's tags are checked and its entry is indexed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Indexing {
+    /// In an earlier round.
+    Done,
+    InScript,
+}
 
 /// How a commit ends without writing a record.
 pub(super) enum Ended {
@@ -105,7 +115,7 @@ impl Commit {
     }
 
     /// The states of its tags, or else `None`, and the next round reads those that are missing.
-    pub fn states(&self, reads: &mut TagReads<'_>) -> RedisResult<Option<Vec<TagState>>> {
+    pub fn states(&self, reads: &mut TagReads<'_>) -> RedisResult<Option<TagStates>> {
         reads.get(self.tags(), (Action::Check, Duration::ZERO))
     }
 
@@ -115,7 +125,7 @@ impl Commit {
         backend: &Backend,
         reads: &mut TagReads<'_>,
         selections: &Selections,
-    ) -> RedisResult<Option<Vec<TagState>>> {
+    ) -> RedisResult<Option<TagStates>> {
         let (snapshot, value_tags) = (&self.leader.snapshot, &*self.value_tags);
         let states = self.states(reads)?.expect("the rounds have read them all");
         backend.note_stamps(&states);
@@ -133,45 +143,62 @@ impl Commit {
         Ok((!has_changed && !is_logged && !is_reported).then_some(states))
     }
 
-    pub fn write(mut self, states: &[TagState], round: &mut Round<'_>) -> Progress {
-        let (
-            names,
-            Leader {
-                subscription,
-                lease,
-                ..
-            },
-        ) = (&round.backend.names, &mut self.leader);
+    /// The cached states of its tags, if they leave nothing to do before the write but to confirm them.
+    pub fn unchanged_states(&self, cache: &TagCache) -> Option<TagStates> {
+        let record = (self.record.as_ref()).filter(|_| self.value_tags.is_empty())?;
+        let state = |then: &Stamp| {
+            let now = cache.get(then.tag)?;
+            (now.stamp == *then && !now.is_short_of(record.expires_in())).then_some(now)
+        };
+        self.leader.snapshot.stamps.iter().map(state).collect()
+    }
+
+    pub fn write(&mut self, states: &[TagState], index: Indexing, round: &mut Round<'_>) -> Ticket {
+        let (subscription, lease) = (&mut self.leader.subscription, &self.leader.lease);
+        let (names, key, stamps) = (&round.backend.names, subscription.key, stamps_of(states));
         self.tracked = states.iter().all(|state| state.tracked);
         self.held = subscription.forget_series(&lease.series);
         subscription.begin_commit();
         let fields = self.record.as_ref().map(|record| {
-            let stamps = encode(&Vec::from_iter(states.iter().map(|state| state.stamp)));
-            (
-                millis(record.expires_in()),
-                hex(record.id()),
-                record.bytes(),
-                stamps,
-            )
+            let life = millis(record.expires_in());
+            (life, hex(record.id()), record.bytes(), encode(&stamps))
         });
-        let keys = [names.entry(subscription.key), names.lease(subscription.key)];
-        let args = (&lease.series, lease.granted_by.to_string(), fields);
-        let request = COMMIT.call(&[&keys[0], &keys[1]], args);
-        let ticket = round.add(request.identified().after_pushes());
-        Ok((self, Some(ticket)))
+        let mut keys = vec![names.entry(key), names.lease(key)];
+        let checks = (index == Indexing::InScript).then(|| {
+            let tags = stamps.iter().map(|stamp| stamp.tag);
+            keys.extend(tags.clone().map(|tag| names.tag(tag)));
+            keys.extend(tags.filter(|tag| *tag != ROOT).map(|tag| names.index(tag)));
+            let expected = stamps.iter().map(|stamp| (hex(stamp.token), stamp.marks));
+            (key.to_string(), Vec::from_iter(expected))
+        });
+        let args = (&lease.series, lease.granted_by.to_string(), fields, checks);
+        let request = COMMIT.call(&Vec::from_iter(keys.iter().map(String::as_str)), args);
+        round.add(request.identified().after_pushes())
     }
 
-    pub fn written(mut self, write: Option<Ticket>, round: &mut Round<'_>) -> Progress {
-        let (
-            backend,
-            Leader {
-                subscription,
-                lease,
-                ..
-            },
-        ) = (round.backend, &mut self.leader);
-        let (key, subscribers) = (subscription.key, &backend.pushes.subscribers);
-        let reply = round.take::<bool>(write.expect("it has been sent"));
+    /// Undoes [`write`](Self::write), whose script has done nothing.
+    pub fn not_written(&mut self, backend: &Backend) {
+        let subscription = &mut self.leader.subscription;
+        subscription.abandon_commit();
+        if self.held > 1 {
+            backend
+                .pushes
+                .subscribers
+                .lease_superseded(subscription.key);
+        }
+        if self.held > 0 {
+            self.leader.lease.start_renewing();
+        }
+    }
+
+    pub fn written(
+        mut self,
+        reply: RedisResult<Response<bool>>,
+        round: &mut Round<'_>,
+    ) -> Progress {
+        let (subscription, lease) = (&mut self.leader.subscription, &mut self.leader.lease);
+        let (backend, key) = (round.backend, subscription.key);
+        let subscribers = &backend.pushes.subscribers;
         match reply.as_ref().map(|reply| reply.value) {
             Ok(false) if self.held > 0 => subscribers.lease_lost(key),
             Ok(true) if self.record.is_some() => {}

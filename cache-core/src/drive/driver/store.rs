@@ -9,7 +9,7 @@ use crate::drive::reader::seen_by;
 use crate::drive::{Cached, Reader};
 use crate::protocol::{Event, Seen, Step, StoreReply};
 use crate::query::{CacheKey, CacheValue};
-use crate::tier::Tier;
+use crate::tier::{Tier, digests};
 
 /// A revoked load stops waiting for a lease after this long. A record that is already on its way
 /// still answers its read, which began before the invalidation.
@@ -50,8 +50,10 @@ impl<K: CacheKey, V: CacheValue> Driver<'_, K, V> {
 
     pub(crate) fn request(&self, tier: &Tier<K, V>) -> Result<Acquire, StoreReply> {
         let load = self.load.as_ref().expect(HAS_LOAD);
-        let key = tier.backing.logged(tier.key_digest(load.key()));
-        let key = key.or(Err(StoreReply::Nothing))?;
+        // Only a key that cannot be encoded has no tag. Trying again logs why.
+        let encode = || tier.backing.logged(tier.key_digest(load.key())).ok();
+        let key = digests::key_in(&load.in_flight.tags).or_else(encode);
+        let key = key.ok_or(StoreReply::Nothing)?;
         let mut request = self.engine.request(key, &load.in_flight.tags);
         request.rejected = self.rejected;
         Ok(request)

@@ -75,7 +75,13 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
         let checks_all = registry.mismatched.get().is_some();
         let checked = (policy.verify).map(|(share, _)| if checks_all { 1.0 } else { share });
         let engine = Arc::new_cyclic(|this: &Weak<Self>| {
-            let memory = Memory::new(config.bounds.size(), policy.windows, policy.time_to_idle);
+            let common = Tags::from_iter(backing.iter().map(|it| Arc::clone(&it.cache_tag)));
+            let memory = Memory::new(
+                config.bounds.size(),
+                policy.windows,
+                policy.time_to_idle,
+                &common,
+            );
             let engine = this.clone();
             let sweep = callback(move || _ = engine.upgrade().inspect(|it| it.local.sweep()));
             let (time, counters, listener) = (config.time, config.counters, config.listener);

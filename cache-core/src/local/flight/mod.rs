@@ -50,13 +50,13 @@ pub(crate) struct Flights<K, V> {
 }
 
 impl<K, V> Flights<K, V> {
-    pub(crate) fn new() -> Self {
+    pub(crate) fn new(common: Tags) -> Self {
         Self {
             first: None,
             others: HashTable::new(),
             flights: Vec::new(),
             ended: Vec::new(),
-            by_tag: TagIndex::default(),
+            by_tag: TagIndex::new(common),
         }
     }
 
@@ -121,7 +121,7 @@ impl<K, V> Flights<K, V> {
         let key = self.flights[id].end();
         self.ended.push(id);
         if self.flights.len() > IDLE_CAPACITY && self.is_empty() {
-            *self = Self::new();
+            *self = Self::new(self.by_tag.common());
         }
         key
     }

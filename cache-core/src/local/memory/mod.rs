@@ -27,6 +27,7 @@ use self::lock::{BiasedLock, ReadGuard, SlotGuard};
 pub(crate) use self::table::{Slot, Table};
 use super::flight::Flights;
 use super::lifetime::Windows;
+use super::tags::Tags;
 use crate::clock::{Span, Time};
 use crate::stats::{Eviction, Size};
 use crate::sync::atomic::AtomicU64;
@@ -71,14 +72,16 @@ pub(crate) struct Memory<K, V> {
 }
 
 impl<K, V> Memory<K, V> {
-    pub(crate) fn new(bound: Size, windows: Windows, time_to_idle: Span) -> Self {
+    /// Every entry and load will have the `common` tags.
+    pub(crate) fn new(bound: Size, windows: Windows, time_to_idle: Span, common: &Tags) -> Self {
         let cores = available_parallelism().map_or(1, |cores| cores.get() as u64);
         let shards = 1
             << (bound.entries / LEAST_ENTRIES_PER_SHARD)
                 .clamp(1, 2 * cores)
                 .ilog2();
         let shard = |_: usize| {
-            let (table, flights) = (Table::new(windows, time_to_idle), Flights::new());
+            let table = Table::new(windows, time_to_idle, common.clone());
+            let flights = Flights::new(common.clone());
             BiasedLock::new(Shard { table, flights }, cores as usize)
         };
         Self {

@@ -14,7 +14,7 @@ use super::idle::IdleTimes;
 use crate::clock::{Span, Time};
 use crate::local::flight::widen;
 use crate::local::lifetime::Windows;
-use crate::local::tags::{Selector, TagIndex};
+use crate::local::tags::{Selector, TagIndex, Tags};
 
 pub(crate) type Slot = u32;
 
@@ -33,12 +33,12 @@ pub(crate) struct Table<K, V> {
 }
 
 impl<K, V> Table<K, V> {
-    pub(super) fn new(windows: Windows, time_to_idle: Span) -> Self {
+    pub(super) fn new(windows: Windows, time_to_idle: Span, common: Tags) -> Self {
         Self {
             index: HashTable::new(),
             entries: Slab::new(),
             queues: Queues::default(),
-            by_tag: TagIndex::default(),
+            by_tag: TagIndex::new(common),
             deadlines: Vec::new(),
             weight: 0,
             windows,
@@ -237,7 +237,7 @@ impl<K, V> Table<K, V> {
     #[inline]
     pub(super) fn shrink(&mut self) {
         if self.entries.is_empty() && self.entries.capacity() > BLOCK {
-            *self = Self::new(self.windows, self.idle.limit);
+            *self = Self::new(self.windows, self.idle.limit, self.by_tag.common());
         }
     }
 
@@ -257,7 +257,10 @@ mod tests {
 
     #[test]
     fn a_table_grows_seldom_and_by_an_eighth() {
-        let (mut table, mut capacities) = (Table::new(Windows::NONE, Span::FOREVER), Vec::new());
+        let (mut table, mut capacities) = (
+            Table::new(Windows::NONE, Span::FOREVER, Default::default()),
+            Vec::new(),
+        );
         for key in 0..1000 {
             table.insert(entry(key, 0), None, Time(0));
             assert!(table.entries.capacity() <= key as usize * 9 / 8 + 4);

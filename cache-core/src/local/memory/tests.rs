@@ -20,7 +20,7 @@ pub(super) fn entry(key: u32, weight: u64) -> Entry<u32, ()> {
 }
 
 fn table(keys: std::ops::Range<u32>) -> Table<u32, ()> {
-    let mut table = Table::new(Windows::NONE, Span::FOREVER);
+    let mut table = Table::new(Windows::NONE, Span::FOREVER, Default::default());
     keys.for_each(|key| table.insert(entry(key, 0), None, Time(0)));
     table
 }
@@ -76,6 +76,7 @@ fn memory(bound: u64, weight: u64, lengths: [u32; 2]) -> Memory<u32, ()> {
         },
         Windows::NONE,
         Span::FOREVER,
+        &Default::default(),
     );
     for (shard, length) in lengths.into_iter().enumerate() {
         let keys = 0..length;

@@ -8,29 +8,53 @@ use super::{Selector, Tags};
 /// From tags to whatever carries them. The tags under a path are adjacent, so a selection costs
 /// two searches and then one step for each match.
 #[derive(Default)]
-pub(crate) struct TagIndex<Id>(BTreeSet<(Name, Id)>);
+pub(crate) struct TagIndex<Id> {
+    pairs: BTreeSet<(Name, Id)>,
+    /// Those that everything has, so that listing them would tell nothing.
+    common: Tags,
+}
 
 /// `Id::default()` must be the least id.
 impl<Id: Copy + Default + Ord> TagIndex<Id> {
+    pub(crate) fn new(common: Tags) -> Self {
+        let pairs = BTreeSet::new();
+        Self { pairs, common }
+    }
+
+    pub(crate) fn common(&self) -> Tags {
+        self.common.clone()
+    }
+
     #[inline]
     pub(crate) fn insert(&mut self, tags: &Tags, id: Id) {
         if !tags.is_empty() {
-            self.0
-                .extend(tags.as_slice().iter().map(|tag| (Name::of(tag), id)));
+            self.change(tags, id, |pairs, pair| _ = pairs.insert(pair));
         }
     }
 
     #[inline]
     pub(crate) fn remove(&mut self, tags: &Tags, id: Id) {
+        if !tags.is_empty() {
+            self.change(tags, id, |pairs, pair| _ = pairs.remove(&pair));
+        }
+    }
+
+    #[inline(never)]
+    fn change(&mut self, tags: &Tags, id: Id, change: fn(&mut BTreeSet<(Name, Id)>, (Name, Id))) {
         for tag in tags.as_slice() {
-            self.0.remove(&(Name::of(tag), id));
+            if !self.common.as_slice().contains(tag) {
+                change(&mut self.pairs, (Name::of(tag), id));
+            }
         }
     }
 
     /// An id comes once for each of its tags that matches. `None` stands for all ids, with tags or
     /// without.
     pub(crate) fn select(&self, selector: &Selector) -> Option<Vec<Id>> {
-        let from = |start: &Arc<str>| self.0.range((Name::of(start), Id::default())..);
+        if !self.common.is_empty() && selector.covers(&self.common) {
+            return None;
+        }
+        let from = |start: &Arc<str>| self.pairs.range((Name::of(start), Id::default())..);
         let (exact, below) = match selector {
             Selector::All => return None,
             Selector::Any(parts) => {
@@ -38,7 +62,7 @@ impl<Id: Copy + Default + Ord> TagIndex<Id> {
                 return each.collect::<Option<Vec<_>>>().map(|ids| ids.concat());
             }
             Selector::Filter(accepts) => {
-                let accepted = self.0.iter().filter(|(tag, _)| accepts(&tag.0));
+                let accepted = self.pairs.iter().filter(|(tag, _)| accepts(&tag.0));
                 return Some(accepted.map(|&(_, id)| id).collect());
             }
             Selector::Digest(exact) => (slice::from_ref(exact), None),

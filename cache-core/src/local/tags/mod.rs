@@ -5,6 +5,8 @@ mod index;
 use std::fmt;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 pub(crate) use self::index::TagIndex;
 
 /// The tags of an entry or a load: sorted, distinct, and without trailing slashes.
@@ -61,10 +63,10 @@ impl Tags {
 
 impl FromIterator<Arc<str>> for Tags {
     fn from_iter<I: IntoIterator<Item = Arc<str>>>(paths: I) -> Self {
-        let mut paths = Vec::from_iter(paths);
+        let mut paths = SmallVec::<[_; 4]>::from_iter(paths);
         paths.sort_unstable();
         paths.dedup();
-        Self((!paths.is_empty()).then(|| paths.into()))
+        Self((!paths.is_empty()).then(|| Arc::from(&paths[..])))
     }
 }
 

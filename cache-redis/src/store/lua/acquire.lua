@@ -1,5 +1,5 @@
--- Returns the record, a lease, or how long to wait and for whom. Redis then tracks the entry, and
--- the lease if there is one.
+-- Returns the record, a lease, or how long to wait and for whom. Redis then tracks the
+-- entry, and the lease if there is one.
 local entry, lease = KEYS[1], KEYS[2]
 local token, length, hold, rejected, obsolete, steals, stamps = unpack(ARGV)
 
@@ -25,12 +25,17 @@ end
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local holder = redis.pcall('HMGET', lease, 'token', 'until', 'alive', 'stamps', 'series')
-local series = holder[5]
-local is_short = redis.call('PTTL', lease) < tonumber(length)
--- The lease is read before it is written, and then not until the end. So a grant causes one push,
--- and the caller knows that a second is somebody else's.
+-- The time keeps a request that is sent twice from restoring a series that was revoked in between.
+local series, pushes = token .. time[1] .. time[2], 0
+local holder = {}
+-- The caller is told how many pushes the grant causes, so it knows that a further one is somebody
+-- else's. A lease that has been read causes one. Before 7.2, reading the entry may have tracked it.
+if (redis.REDIS_VERSION_NUM or 0) < 0x070200 or redis.pcall('HSETNX', lease, 'series', series) ~= 1 then
+  holder, pushes = redis.pcall('HMGET', lease, 'token', 'until', 'alive', 'stamps', 'series'), 1
+end
+local is_short = not holder[5] or redis.call('PTTL', lease) < tonumber(length)
 if holder[1] == token then
+  series = holder[5]
   redis.call('HSET', lease, 'stamps', stamps)
 else
   local wait = math.min(tonumber(holder[2]) or 0, tonumber(holder[3]) or 0) - now
@@ -38,14 +43,12 @@ else
     return {'wait', wait, holder[1] or '', '', holder[4] or '', ''}
   end
   if holder.err then
-    is_short = true
     redis.call('DEL', lease)
   end
-  -- A takeover joins the series, so the slow load can still commit. The time keeps a request that
-  -- is sent twice from restoring a series that was revoked in between.
-  local takes_over = series and holder[1] ~= obsolete
-  series = takes_over and series or token .. time[1] .. time[2]
-  redis.call('HSET', lease, 'series', series, 'takeover', takes_over and 1 or 0,
+  -- A takeover joins the series, so the slow load can still commit.
+  local takes_over = holder[5] and holder[1] ~= obsolete
+  series = takes_over and holder[5] or series
+  redis.call('HSET', lease, 'series', series, 'takeover', takes_over and '1' or '0',
     'token', token, 'until', now + hold, 'alive', now + length, 'stamps', stamps)
   if is_short then
     redis.call('PEXPIRE', lease, length)
@@ -53,4 +56,4 @@ else
 end
 -- A write ends the tracking of its key.
 redis.call('EXISTS', lease)
-return {'lead', 0, series, '', '', ''}
+return {series, pushes}

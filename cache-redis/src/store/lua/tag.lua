@@ -47,7 +47,7 @@ if created == 1 or action == 'extend' then
 end
 
 if index then
-  add_to_index(index, 4)
+  add_to_index(index, ARGV, 4)
 end
 
 local state = redis.call('HMGET', tag, 'token', 'marks')

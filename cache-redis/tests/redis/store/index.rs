@@ -3,7 +3,7 @@
 use cache_core::Outcome;
 
 use super::{SlowLoad, Texts, by_key, expect, store};
-use crate::support::{Hold, Proxy, Server, calls, endpoint, until};
+use crate::support::{Hold, Proxy, Server, calls, endpoint, free_port, until};
 
 async fn process(url: &str) -> Texts {
     by_key(store(endpoint(url)).await).build()
@@ -11,6 +11,26 @@ async fn process(url: &str) -> Texts {
 
 fn keys(server: &Server, kind: &str) -> Vec<String> {
     server.query(&format!("KEYS cache:{kind}:*"))
+}
+
+/// A server that looks standalone, with a proxy for each of two processes. If it `is_sharded` it is
+/// a cluster of one node, which refuses to cross slots.
+async fn behind_proxies(is_sharded: bool) -> (Server, [Proxy; 2]) {
+    let server = Server::with(|port| match is_sharded {
+        true => format!(
+            "--port {port} --cluster-enabled yes --cluster-port {}",
+            free_port()
+        ),
+        false => format!("--port {port}"),
+    });
+    if is_sharded {
+        server.run("CLUSTER ADDSLOTSRANGE 0 16383");
+        let info = || server.query::<String>("CLUSTER INFO");
+        until("it serves", async || info().contains("cluster_state:ok")).await;
+    }
+    let proxies = [Proxy::to(&server).await, Proxy::to(&server).await];
+    proxies.iter().for_each(Proxy::hide_cluster);
+    (server, proxies)
 }
 
 #[tokio::test]
@@ -36,23 +56,75 @@ async fn a_commit_does_not_read_the_tags_that_it_knows() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn a_commit_writes_nothing_after_an_erase_whose_push_is_still_on_its_way() {
-    let server = Server::start();
-    let proxy = Proxy::to(&server).await;
-    let (cache, other) = (process(&proxy.url()).await, process(&server.url()).await);
-    // With the scripts known, the commit's first round is sent only once.
-    expect(&cache, "warm", "v", "v", Outcome::Miss).await;
-    let load = SlowLoad::begin(&cache, "k").await;
-    proxy.hold(Hold::Replies);
-    other.tagged("k").erase().await.unwrap();
+async fn a_commit_writes_nothing_after_a_selection_whose_push_is_still_on_its_way() {
+    for (is_sharded, erases) in [(false, true), (false, false), (true, true), (true, false)] {
+        let (server, proxies) = behind_proxies(is_sharded).await;
+        let (cache, other) = (
+            process(&proxies[0].url()).await,
+            process(&proxies[1].url()).await,
+        );
+        // With the scripts known, the commit's first round is sent only once.
+        expect(&cache, "warm", "v", "v", Outcome::Miss).await;
+        let load = SlowLoad::begin(&cache, "k").await;
+        proxies[0].hold(Hold::Replies);
+        match erases {
+            true => other.tagged("k").erase().await.unwrap(),
+            false => other.tagged("k").mark_stale().await.unwrap(),
+        }
 
-    let before = calls(&server, "zadd");
-    tokio::join!(load.finish("erased"), async {
-        until("it has begun", async || calls(&server, "zadd") > before).await;
-        proxy.hold(Hold::Nothing);
-    });
-    assert_eq!(keys(&server, "entry").len(), 1);
-    expect(&cache, "k", "new", "new", Outcome::Miss).await;
+        let before = calls(&server, "evalsha");
+        tokio::join!(load.finish("old"), async {
+            until("it has begun", async || calls(&server, "evalsha") > before).await;
+            proxies[0].hold(Hold::Nothing);
+        });
+        assert_eq!(keys(&server, "entry").len(), 1);
+        until("no lease is left", async || {
+            keys(&server, "lease").is_empty()
+        })
+        .await;
+        expect(&cache, "k", "new", "new", Outcome::Miss).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_sharded_proxy_is_sent_one_script_that_crosses_slots_and_no_commit_is_lost() {
+    let (server, proxies) = behind_proxies(true).await;
+    let (cache, other) = (
+        process(&proxies[0].url()).await,
+        process(&proxies[1].url()).await,
+    );
+    for key in ["a", "b", "c", "d"] {
+        expect(&cache, key, "v", "v", Outcome::Miss).await;
+        expect(&cache, key, "unused", "v", Outcome::Hit).await;
+        expect(&other, key, "unused", "v", Outcome::StoreHit).await;
+    }
+    let errors = server.query::<String>("INFO errorstats");
+    assert!(errors.contains("errorstat_CROSSSLOT:count=1\r"), "{errors}");
+    assert_eq!(cache.stats().store_errors(), 0);
+    other.tagged("a").erase().await.unwrap();
+    assert_eq!(keys(&server, "entry").len(), 3);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_tag_whose_token_is_in_another_spelling_does_not_stop_commits() {
+    let server = Server::start();
+    expect(
+        &process(&server.url()).await,
+        "warm",
+        "v",
+        "v",
+        Outcome::Miss,
+    )
+    .await;
+    for tag in keys(&server, "tag") {
+        server.run(&format!("HSET {tag} token ABC"));
+    }
+    let cache = process(&server.url()).await;
+    expect(&cache, "k", "v", "v", Outcome::Miss).await;
+    expect(&cache, "k", "unused", "v", Outcome::Hit).await;
+    assert_eq!(keys(&server, "entry").len(), 2);
 }
 
 #[tokio::test]

@@ -259,7 +259,7 @@ async fn a_reader_does_not_join_a_load_whose_lease_was_revoked_on_its_way() {
 
     proxy.hold_from(":lease:", Hold::Replies);
     let (_load, ()) = tokio::join!(SlowLoad::begin(&loading, "k"), async {
-        proxy.holds("lead").await;
+        proxy.holds("PONG").await;
         other.invalidate("k").await.unwrap();
         // Pushes keep their order, so the first has arrived when this one has.
         other.invalidate("witness").await.unwrap();

@@ -26,6 +26,7 @@ async fn warm(tagging: Tagging) -> (Server, Numbers) {
     let server = Server::start();
     let other = numbers(&server.url(), tagging).await;
     read(&other, u32::MAX, Outcome::Miss).await;
+    read_many(&other, u32::MAX - 2..u32::MAX, Outcome::Miss).await;
     (server, other)
 }
 
@@ -61,13 +62,18 @@ async fn a_store_hit_takes_two_round_trips_and_one_if_its_tags_are_known() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn a_miss_with_its_commit_takes_four_round_trips_and_three_if_its_tags_are_known() {
-    for (tagging, second) in TAGGINGS.into_iter().zip([3, 4, 4]) {
+async fn a_miss_with_its_commit_takes_at_most_four_round_trips_and_two_if_its_tags_are_known() {
+    for (tagging, [first, second, third]) in
+        TAGGINGS.into_iter().zip([[3, 2, 2], [3, 3, 2], [4, 4, 3]])
+    {
         let (server, other) = warm(tagging).await;
         let relay = Relay::to(&server).await;
         let cache = numbers(&relay.url(), tagging).await;
-        assert_eq!(relay.count(read(&cache, 1, Outcome::Miss)).await, 4);
+        assert_eq!(relay.count(read(&cache, 1, Outcome::Miss)).await, first);
         assert_eq!(relay.count(read(&cache, 2, Outcome::Miss)).await, second);
+        // All its tags are known. Those of a value still have to be looked for in the log.
+        cache.invalidate(&2).await.unwrap();
+        assert_eq!(relay.count(read(&cache, 2, Outcome::Miss)).await, third);
 
         // Redis still has the entry, which a tag has invalidated.
         read(&other, 3, Outcome::Miss).await;
@@ -107,7 +113,7 @@ async fn a_bulk_read_of_a_thousand_keys_takes_the_round_trips_of_one() {
         for keys in [0..1, 1000..2000] {
             let cache = numbers(&relay.url(), tagging).await;
             let read = |cache, outcome| relay.count(read_many(cache, keys.clone(), outcome));
-            assert_eq!(read(&cache, Outcome::Miss).await, 4);
+            assert!(read(&cache, Outcome::Miss).await <= 4);
             assert_eq!(read(&cache, Outcome::Hit).await, 0);
             let other = numbers(&relay.url(), tagging).await;
             assert_eq!(read(&other, Outcome::StoreHit).await, warm_trips);

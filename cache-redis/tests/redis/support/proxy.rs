@@ -32,6 +32,7 @@ struct Shared {
     held: Mutex<Vec<u8>>,
     trigger: Mutex<Option<(&'static str, Hold)>>,
     refusing: AtomicBool,
+    hides_cluster: AtomicBool,
     connections: Mutex<JoinSet<()>>,
 }
 
@@ -51,6 +52,7 @@ impl Proxy {
             held: Mutex::default(),
             trigger: Mutex::default(),
             refusing: AtomicBool::new(false),
+            hides_cluster: AtomicBool::new(false),
             connections: Mutex::default(),
         });
         let mut acceptor = JoinSet::new();
@@ -82,6 +84,11 @@ impl Proxy {
             contains(&self.shared.held.lock().unwrap(), text.as_bytes())
         })
         .await;
+    }
+
+    /// Makes a cluster's node look standalone, as the proxy of a sharded service does.
+    pub fn hide_cluster(&self) {
+        self.shared.hides_cluster.store(true, SeqCst);
     }
 
     /// Closes every connection, and loses what was held.
@@ -166,6 +173,12 @@ async fn pump(
         if is_held(now, &waiting) {
             shared.held.lock().unwrap().extend(&waiting[seen..]);
         } else {
+            const MODE: &[u8] = b"mode\r\n$7\r\ncluster";
+            if shared.hides_cluster.load(SeqCst)
+                && let Some(at) = waiting.windows(MODE.len()).position(|it| it == MODE)
+            {
+                waiting[at..][..MODE.len()].copy_from_slice(b"mode\r\n$7\r\nproxied");
+            }
             to.write_all(&waiting).await?;
             waiting.clear();
         }

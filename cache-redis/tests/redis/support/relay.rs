@@ -13,7 +13,10 @@ use tokio::time::timeout;
 use super::Server;
 
 /// A client that has been quiet for this long is waiting for its replies.
-const QUIET: Duration = Duration::from_millis(50);
+/// One that has sent much gets longer, since it may still be preparing more.
+fn quiet(bytes: usize) -> Duration {
+    Duration::from_millis(50 + (bytes as u64 / 100).min(250))
+}
 
 /// Passes nothing on until the client waits. So a request that needs a reply to another is never
 /// counted with it.
@@ -64,7 +67,7 @@ async fn relay(mut client: TcpStream, port: u16, trips: Arc<AtomicUsize>) -> io:
     let up = async {
         let mut bytes = Vec::with_capacity(1 << 20);
         loop {
-            match timeout(QUIET, from_client.read_buf(&mut bytes)).await {
+            match timeout(quiet(bytes.len()), from_client.read_buf(&mut bytes)).await {
                 Ok(read) if *read.as_ref().unwrap_or(&0) == 0 => return read.map(drop),
                 // In the middle of a command, the client has only been held up.
                 Err(_) if bytes.ends_with(b"\r\n") => {

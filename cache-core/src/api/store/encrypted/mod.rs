@@ -187,6 +187,10 @@ impl Store for Encrypted {
         Vec::from_iter(answers.map(|(request, answer)| Ok(self.open(request, answer?))))
     }
 
+    fn is_pipelined(&self) -> bool {
+        self.inner.is_pipelined()
+    }
+
     async fn commit_many(
         &self,
         commits: Vec<(Lease, Option<Record>)>,

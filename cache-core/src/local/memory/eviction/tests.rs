@@ -12,7 +12,7 @@ const CAPACITY: u32 = 400;
 fn hit_ratios(warm_up: usize, keys: impl Iterator<Item = u32>) -> [usize; 2] {
     let keys = Vec::from_iter(keys.map(|key| fastrand::Rng::with_seed(key.into()).u32(..)));
     [|_| 8, |key| u64::from(key % 15 + 1)].map(|weigh: fn(u32) -> u64| {
-        let mut table = Table::new(Windows::NONE, Span::FOREVER);
+        let mut table = Table::new(Windows::NONE, Span::FOREVER, Default::default());
         let mut read = |key: u32| {
             if let Some(found) = table.get(key, |&it| it == key) {
                 table.touch(found, Time(0));
