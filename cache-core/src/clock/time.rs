@@ -89,6 +89,11 @@ impl TimeSource {
     }
 
     #[inline]
+    pub(crate) fn is_system(&self) -> bool {
+        matches!(self, Self::System)
+    }
+
+    #[inline]
     pub(crate) fn now(&self) -> Time {
         match self {
             Self::System => Time(system::precise_nanos()),

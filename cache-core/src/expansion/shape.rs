@@ -87,6 +87,11 @@ impl<V, E> Shape<true, V, E> {
     }
 
     #[inline]
+    pub fn wrap(self, value: V) -> Result<V, E> {
+        Ok(value)
+    }
+
+    #[inline]
     pub fn join(self, result: Result<Lookup<V>, E>) -> Result<V, E> {
         result.map(|found| found.value)
     }
@@ -100,6 +105,11 @@ impl<V> Shape<false, V, Infallible> {
     #[inline]
     pub fn split(self, output: V) -> Result<V, Infallible> {
         Ok(output)
+    }
+
+    #[inline]
+    pub fn wrap(self, value: V) -> V {
+        value
     }
 
     #[inline]

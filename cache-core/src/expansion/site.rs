@@ -7,7 +7,8 @@ use std::sync::{Arc, OnceLock};
 
 use crate::backend::Store;
 use crate::invalidation::Registry;
-use crate::query::{CacheKey, CacheValue};
+use crate::local::Miss;
+use crate::query::{CacheKey, CacheValue, Query};
 use crate::{Cache, CacheBuilder};
 
 const GENERIC_STORE: &str = "`store` needs a non-generic function, or its instantiations would \
@@ -39,7 +40,12 @@ impl<K, V> Types<K, V> {
 
     /// Accepts anything that dereferences to the right kind of cache.
     #[inline]
-    pub fn check(self, cache: &Cache<K, V>) -> &Cache<K, V> {
+    pub fn given(self, cache: &Cache<K, V>) -> SiteCache<'_, K, V> {
+        SiteCache::Process(cache)
+    }
+
+    #[inline]
+    pub fn check(self, cache: SiteCache<'static, K, V>) -> SiteCache<'static, K, V> {
         cache
     }
 }
@@ -53,7 +59,7 @@ impl<K: CacheKey, V: CacheValue> Types<K, V> {
         _marker: M,
         configure: Configure<K, V>,
     ) -> SiteCache<'static, K, V> {
-        site.cache(TypeId::of::<M>(), configure)
+        site.cache(const { &TypeId::of::<M>() }, configure)
     }
 }
 
@@ -100,6 +106,26 @@ pub enum SiteCache<'a, K, V> {
     Sandboxed(Cache<K, V>),
 }
 
+impl<K: CacheKey, V: CacheValue> SiteCache<'_, K, V> {
+    /// The two cases are kept apart, so that the usual one goes straight from the site to its hit.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn hit(&self, query: &impl Query<K>) -> Result<V, Miss> {
+        match self {
+            Self::Process(cache) => cache.engine.hit(query).map(|hit| hit.value),
+            Self::Sandboxed(cache) => hit_in_sandbox(cache.clone(), query),
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn hit_in_sandbox<K: CacheKey, V: CacheValue>(
+    cache: Cache<K, V>,
+    query: &impl Query<K>,
+) -> Result<V, Miss> {
+    cache.engine.hit(query).map(|hit| hit.value)
+}
+
 impl<K, V> Deref for SiteCache<'_, K, V> {
     type Target = Cache<K, V>;
 
@@ -120,7 +146,7 @@ impl Site {
     #[inline]
     fn cache<K: CacheKey, V: CacheValue>(
         &'static self,
-        marker: TypeId,
+        marker: &TypeId,
         configure: Configure<K, V>,
     ) -> SiteCache<'static, K, V> {
         if let Some(sandbox) = Registry::sandbox() {
@@ -135,7 +161,7 @@ impl Site {
     #[cold]
     fn copy<K: CacheKey, V: CacheValue>(
         &'static self,
-        marker: TypeId,
+        marker: &TypeId,
         sandbox: Arc<Registry>,
         configure: Configure<K, V>,
     ) -> Cache<K, V> {
@@ -147,7 +173,7 @@ impl Site {
     #[inline(never)]
     fn search<K: CacheKey, V: CacheValue>(
         &self,
-        marker: TypeId,
+        marker: &TypeId,
         configure: Configure<K, V>,
         build: Build,
     ) -> &Cache<K, V> {
@@ -165,7 +191,7 @@ impl Site {
                 assert!(is_first || !cache.engine.has_store(), "{GENERIC_STORE}");
                 super::used_by(&cache, &OWNER);
                 Link {
-                    marker,
+                    marker: *marker,
                     cache: Box::new(cache),
                     rest: Box::default(),
                 }
@@ -180,7 +206,7 @@ impl Site {
 
 impl Link {
     #[inline]
-    fn cache<K: 'static, V: 'static>(&self, marker: TypeId) -> Option<&Cache<K, V>> {
-        (self.marker == marker).then(|| self.cache.downcast_ref())?
+    fn cache<K: 'static, V: 'static>(&self, marker: &TypeId) -> Option<&Cache<K, V>> {
+        (self.marker == *marker).then(|| self.cache.downcast_ref())?
     }
 }

@@ -35,7 +35,7 @@ impl Silence {
     /// Calls must not overlap.
     pub(crate) fn update(&self, buses: &[Heard], time: &TimeSource) {
         // A test's clock leaps, which says nothing about the bus.
-        let is_real = matches!(time, TimeSource::System);
+        let is_real = time.is_system();
         let from = |bus: &Heard| {
             // A hit reads the coarse clock, and may notice this time late.
             let after = (bus.outage_ttl / 2).min(bus.outage_ttl.saturating_sub(time.coarse_lag()));

@@ -21,7 +21,7 @@ impl Expansion<'_> {
         let (error_rules, tags, load) = (self.error_rules(), self.call_tags(), self.load());
         let detached_by = self.options.detached_by();
         let refresh = Ident::new(detached_by.map_or("Inline", |_| "Background"), span);
-        let engine = quote_spanned!(span=> #private::engine(#cache));
+        let engine = quote_spanned!(span=> #private::engine(&#cache));
         let read = match self.function.is_blocking() {
             true => quote_spanned! {span=>
                 #engine.read_or_lead_blocking(&#query, #miss, #tags, #rules.sharing)
@@ -50,8 +50,8 @@ impl Expansion<'_> {
                 let #shape = #private::cacheable(#probe);
                 #bind_query
                 #bind_cache
-                let #miss = match #engine.hit(&#query) {
-                    ::core::result::Result::Ok(#found) => return #shape.join(::core::result::Result::Ok(#found)),
+                let #miss = match #cache.hit(&#query) {
+                    ::core::result::Result::Ok(#found) => return #shape.wrap(#found),
                     ::core::result::Result::Err(#miss) => #miss,
                 };
                 let #rules = #shape.rules();
@@ -71,7 +71,7 @@ impl Expansion<'_> {
         quote!(#[allow(unused_imports)] use #private::fallbacks::*;)
     }
 
-    /// Statements that end with the variable `cache`, a `&Cache`, in scope.
+    /// Statements that end with the variable `cache`, a `SiteCache`, in scope.
     fn cache(&self) -> TokenStream {
         let span = at(&self.function.output);
         let [shape, query, cache] = ["shape", "query", "cache"].map(|name| local(name, span));
@@ -83,8 +83,8 @@ impl Expansion<'_> {
             let (private, path) = (self.private(span), self.path());
             return quote_spanned! {span=>
                 #statements
-                let #cache = #types.check(#reference);
-                #private::used_by(#cache, {
+                let #cache = #types.given(#reference);
+                #private::used_by(&#cache, {
                     static FUNCTION: &::core::primitive::str = #path;
                     &FUNCTION
                 });
@@ -97,7 +97,7 @@ impl Expansion<'_> {
             }
             None => self.own_cache(types.clone(), &self.function.output, TokenStream::new()),
         };
-        quote_spanned!(span=> let #cache = #site; let #cache = #types.check(&#cache);)
+        quote_spanned!(span=> let #cache = #types.check(#site);)
     }
 
     /// Statements that apply `share_errors` and `stale_if` to the variable `rules`.

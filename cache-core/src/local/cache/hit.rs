@@ -5,7 +5,7 @@
 use std::hash::BuildHasher;
 
 use super::{Local, Miss};
-use crate::clock::Time;
+use crate::clock::{Time, TimeSource};
 use crate::local::dependencies::{is_in_load, note_read};
 use crate::local::memory::{Entry, Table};
 use crate::query::Query;
@@ -34,23 +34,21 @@ impl<K, V: Clone> Local<K, V> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn hit(&self, query: &impl Query<K>, hash: u64) -> Result<Found<V>, NoHit> {
-        let now = self.time.coarse();
-        let Some(shard) = self.memory.read_own_slot(self.memory.address(hash).shard) else {
-            return self.hit_without_slot(query, hash, now);
+        let address = self.memory.address(hash);
+        let shard = self.time.is_system().then(|| self.memory.read_own_slot(address.shard));
+        let Some(Some(shard)) = shard else {
+            return self.hit_without_slot(query, hash);
         };
-        let found = self.hit_in(&shard.table, query, hash, now)?;
+        let found = self.hit_in(&shard.table, query, hash, None)?;
         shard.count_hit();
         Ok(found)
     }
 
     #[cold]
     #[inline(never)]
-    fn hit_without_slot(
-        &self,
-        query: &impl Query<K>,
-        hash: u64,
-        now: Time,
-    ) -> Result<Found<V>, NoHit> {
+    fn hit_without_slot(&self, query: &impl Query<K>, hash: u64) -> Result<Found<V>, NoHit> {
+        // A user's clock is not called under the lock.
+        let now = (!self.time.is_system()).then(|| self.time.now());
         let shard = self.memory.read_for_hit(self.memory.address(hash).shard);
         let found = self.hit_in(&shard.table, query, hash, now)?;
         drop(shard);
@@ -58,16 +56,18 @@ impl<K, V: Clone> Local<K, V> {
         Ok(found)
     }
 
+    /// Without `now` it reads the system's clock, once there is an entry to judge.
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn hit_in(
         &self,
         table: &Table<K, V>,
         query: &impl Query<K>,
         hash: u64,
-        now: Time,
+        now: Option<Time>,
     ) -> Result<Found<V>, NoHit> {
         let found = table.get_with_slot(self.memory.address(hash).hash, |key| query.matches(key));
         let (slot, entry) = found.ok_or(NoHit::NoEntry)?;
+        let now = now.unwrap_or_else(|| TimeSource::System.coarse());
         let latest = match now.0.checked_add(self.margin.0).map(Time) {
             Some(latest) if entry.is_fresh_at(latest) && !self.silence.has_begun(now) => latest,
             _ => self.sample(entry, now)?,

@@ -43,6 +43,8 @@ pub(super) struct BiasedLock<T> {
 struct ReaderSlot<T> {
     /// A `TryLock` is unlocked with a plain store, so a hit has one locked instruction and not two.
     value: TryLock<Option<Arc<T>>>,
+    /// A hint, which saves locking an empty slot.
+    is_filled: std::sync::atomic::AtomicBool,
     /// Written only by the thread that has locked `value`.
     hits: AtomicU64,
 }
@@ -80,8 +82,7 @@ impl<T> BiasedLock<T> {
         let slots = (2 * cores).next_power_of_two().min(u64::BITS as usize);
         let (value, reads) = (Arc::new(value), AtomicU32::new(0));
         let slot = |_: usize| {
-            let (value, hits) = (TryLock::new(None), AtomicU64::new(0));
-            CachePadded::new(ReaderSlot { value, hits })
+            CachePadded::new(ReaderSlot { value: TryLock::new(None), is_filled: false.into(), hits: AtomicU64::new(0) })
         };
         Self {
             central: RwLock::new(Central { value, reads }).into(),
@@ -101,11 +102,10 @@ impl<T> BiasedLock<T> {
 
     #[inline(always)]
     pub(super) fn read_own_slot(&self) -> Option<SlotGuard<'_, T>> {
-        let slot = self.own_slot();
-        if self.slots_in_use.load(Relaxed) & (1 << slot) == 0 {
+        let ReaderSlot { value, is_filled, hits } = &**self.slots.get(self.own_slot())?;
+        if !is_filled.load(Relaxed) {
             return None;
         }
-        let ReaderSlot { value, hits } = &**self.slots.get(slot)?;
         let Some(value) = value.try_lock() else {
             change_slot();
             return None;
@@ -115,7 +115,7 @@ impl<T> BiasedLock<T> {
 
     #[inline(always)]
     fn own_slot(&self) -> usize {
-        SLOT_NUMBER.with(Cell::get) & (self.slots.len() - 1)
+        SLOT_NUMBER.with(Cell::get) & self.slots.len().wrapping_sub(1)
     }
 
     /// For a hit that has found its slot empty.
@@ -153,6 +153,7 @@ impl<T> BiasedLock<T> {
     fn fill_slot(&self, central: &Central<T>, slot: usize) {
         if let Some(mut value) = self.slots[slot].value.try_lock() {
             *value = Some(Arc::clone(&central.value));
+            self.slots[slot].is_filled.store(true, Relaxed);
             self.slots_in_use.fetch_or(1 << slot, Relaxed);
         }
     }
@@ -162,7 +163,9 @@ impl<T> BiasedLock<T> {
         let mut left = self.slots_in_use.swap(0, Relaxed);
         let backoff = Backoff::new();
         while left != 0 {
-            match self.slots[left.trailing_zeros() as usize].value.try_lock() {
+            let slot = &self.slots[left.trailing_zeros() as usize];
+            slot.is_filled.store(false, Relaxed);
+            match slot.value.try_lock() {
                 Some(mut value) => (*value, left) = (None, left & (left - 1)),
                 None if backoff.is_completed() => sleep(WRITER_SLEEP),
                 None => backoff.snooze(),
