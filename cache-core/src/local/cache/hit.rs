@@ -35,7 +35,10 @@ impl<K, V: Clone> Local<K, V> {
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn hit(&self, query: &impl Query<K>, hash: u64) -> Result<Found<V>, NoHit> {
         let address = self.memory.address(hash);
-        let shard = self.time.is_system().then(|| self.memory.read_own_slot(address.shard));
+        let shard = self
+            .time
+            .is_system()
+            .then(|| self.memory.read_own_slot(address.shard));
         let Some(Some(shard)) = shard else {
             return self.hit_without_slot(query, hash);
         };

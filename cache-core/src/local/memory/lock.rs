@@ -82,7 +82,11 @@ impl<T> BiasedLock<T> {
         let slots = (2 * cores).next_power_of_two().min(u64::BITS as usize);
         let (value, reads) = (Arc::new(value), AtomicU32::new(0));
         let slot = |_: usize| {
-            CachePadded::new(ReaderSlot { value: TryLock::new(None), is_filled: false.into(), hits: AtomicU64::new(0) })
+            CachePadded::new(ReaderSlot {
+                value: TryLock::new(None),
+                is_filled: false.into(),
+                hits: AtomicU64::new(0),
+            })
         };
         Self {
             central: RwLock::new(Central { value, reads }).into(),
@@ -102,7 +106,11 @@ impl<T> BiasedLock<T> {
 
     #[inline(always)]
     pub(super) fn read_own_slot(&self) -> Option<SlotGuard<'_, T>> {
-        let ReaderSlot { value, is_filled, hits } = &**self.slots.get(self.own_slot())?;
+        let ReaderSlot {
+            value,
+            is_filled,
+            hits,
+        } = &**self.slots.get(self.own_slot())?;
         if !is_filled.load(Relaxed) {
             return None;
         }

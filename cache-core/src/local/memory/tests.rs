@@ -127,8 +127,13 @@ fn a_starved_shard_grows_at_the_cost_of_the_others() {
 fn nothing_is_admitted_that_could_never_fit() {
     alone(|| {
         let admits = |entries, weight| {
-            Memory::<u32, ()>::new(Size { entries, weight }, Windows::NONE, Span::FOREVER)
-                .admits(10)
+            Memory::<u32, ()>::new(
+                Size { entries, weight },
+                Windows::NONE,
+                Span::FOREVER,
+                &Default::default(),
+            )
+            .admits(10)
         };
         assert!(admits(1, 10) && !admits(1, 9) && !admits(0, 10));
     });

@@ -6,7 +6,8 @@
 //! - One that is read joins the *main* queue, where each of up to three reads buys another round.
 //! - An evicted key is remembered as a *ghost*. If it returns, it joins the main queue only in
 //!   place of an entry that has been idle for longer. So a loop keeps a fixed part of its keys,
-//!   instead of evicting each just before it is needed.
+//!   instead of evicting each just before it is needed. A heavy key has to be more recent
+//!   than a light one, since it takes the room of several.
 //! - Returning keys also [tune](Tuning) the policy.
 //!
 //! A hit takes no lock for any of this, and moves no entry.
@@ -29,7 +30,9 @@ use self::usage::{EvictionClock, Queue};
 use super::{Entry, Slot};
 
 /// How many of the main queue's oldest entries a returning key is compared with, at most.
-const COMPARISONS: usize = 3;
+const COMPARISONS: usize = 5;
+/// The most that a difference in weight counts for in that comparison.
+const MOST_WEIGHT_FACTOR: f64 = 8.0;
 
 #[derive(Default)]
 pub(super) struct Queues {
@@ -99,7 +102,7 @@ impl Queues {
                     self.tuning.on_eviction_from_main(len);
                 }
                 self.ghosts.remember(entry.hash, usage, len);
-                self.clock.count_eviction(len);
+                self.clock.count_eviction(entry.size(), self.size());
                 return Some(slot);
             } else if usage.queue() == Queue::Main {
                 entry.usage.set(usage.with_one_read_less());
@@ -116,7 +119,7 @@ impl Queues {
     fn queue_for<K, V>(&mut self, hash: u32, size: u64, entries: &mut Slab<Entry<K, V>>) -> Queue {
         let is_admitted = self.ghosts.recall(hash).is_some_and(|ghost| {
             let idle = self.clock.idle_time(ghost);
-            let is_admitted = self.find_idler(entries, idle + self.tuning.margin);
+            let is_admitted = self.find_idler(entries, idle, size);
             (self.tuning).on_return(ghost.queue(), idle, is_admitted, entries.len());
             is_admitted
         });
@@ -126,17 +129,22 @@ impl Queues {
         }
     }
 
-    /// Looks for an entry with no reads left that has been idle for more than `idle`, and leaves
+    /// Looks for an entry that should give way to a key of `size` that has been `idle`, and leaves
     /// it as the main queue's next victim.
-    fn find_idler<K, V>(&mut self, entries: &mut Slab<Entry<K, V>>, idle: f64) -> bool {
+    fn find_idler<K, V>(&mut self, entries: &mut Slab<Entry<K, V>>, idle: f64, size: u64) -> bool {
         for _ in 0..COMPARISONS {
             let Some(slot) = self.main.oldest else {
                 return true;
             };
             let entry = &mut entries[slot as usize];
             let usage = entry.usage.get();
-            if self.clock.idle_time(usage) > idle {
-                if !usage.has_reads() {
+            let entry_idle = self.clock.idle_time(usage);
+            self.tuning.on_comparison(entry_idle > idle);
+            let factor = (size as f64 / entry.size() as f64).sqrt();
+            let factor = factor.clamp(1.0 / MOST_WEIGHT_FACTOR, MOST_WEIGHT_FACTOR);
+            if entry_idle > (idle + self.tuning.margin) * factor {
+                if !usage.has_reads() || self.tuning.has_shifted() {
+                    entry.usage.set(usage.promoted());
                     return true;
                 }
                 entry.usage.set(usage.with_one_read_less());

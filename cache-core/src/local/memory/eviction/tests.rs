@@ -85,3 +85,23 @@ fn popular_keys_outlast_the_others() {
     });
     assert_at_least(31, hit_ratios(10_000, keys));
 }
+
+#[test]
+fn probation_grows_for_keys_that_return_after_almost_a_turnover() {
+    let keys = (0..30_000).map(|at| at / 2 + at % 2 * 185);
+    let [equal, _] = hit_ratios(15_000, keys);
+    assert!(equal >= 48, "{equal}");
+}
+
+#[test]
+fn brief_loops_do_not_wait_for_the_last_ones_reads_to_wear_off() {
+    let keys = (0..12).flat_map(|turn| cycle(1000 * turn, 480, 7));
+    let [equal, _] = hit_ratios(480 * 14, keys);
+    assert!(equal >= 53, "{equal}");
+}
+
+#[test]
+fn a_long_loop_keeps_its_light_keys() {
+    let [equal, weighted] = hit_ratios(24_000, cycle(0, 1600, 20));
+    assert!(weighted >= equal + 12, "{equal} and {weighted}");
+}

@@ -1,13 +1,16 @@
-//! The two settings that follow the workload.
+//! The settings that follow the workload.
 //!
 //! The steps were chosen by simulation. After changing one, run the `ratio` benchmark.
 
 use super::usage::Queue;
 
-const LEAST_PROBATION: f64 = 0.01;
+const LEAST_PROBATION: f64 = 0.003;
 const MOST_PROBATION: f64 = 0.9;
 /// A key that comes back within this many turnovers of leaving probation has only just missed.
 const NEAR_MISS: f64 = 0.3;
+/// One that comes back within this many might have been read in a longer probation. That is more
+/// than the longest, because a key that is read there causes no eviction.
+const WITHIN_REACH: f64 = 1.2;
 const MOST_MARGIN: f64 = 8.0;
 
 pub(super) struct Tuning {
@@ -16,13 +19,16 @@ pub(super) struct Tuning {
     /// By how many turnovers a returning key must be more recent than the entry that it displaces.
     /// It grows while nearly all that leaves the main queue comes back, as when a sweep reverses.
     pub(super) margin: f64,
+    /// The share of recent comparisons that a returning key has won.
+    wins: f64,
 }
 
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            probation: 0.05,
+            probation: 0.15,
             margin: 0.0,
+            wins: 0.0,
         }
     }
 }
@@ -32,8 +38,7 @@ impl Tuning {
     pub(super) fn on_return(&mut self, from: Queue, idle: f64, admitted: bool, entries: usize) {
         let step = match (admitted, from) {
             (true, Queue::Probation) if idle < self.probation + NEAR_MISS => 2.0,
-            // The longest probation would have kept it.
-            (true, _) if idle < MOST_PROBATION => 0.25,
+            (true, _) if idle < WITHIN_REACH => 0.2,
             (true, _) => -1.0,
             // The main queue has better uses for the room.
             (false, _) => -0.25,
@@ -45,7 +50,17 @@ impl Tuning {
         }
     }
 
+    /// A returning key has been compared with an entry, and `is_more_recent` or not.
+    pub(super) fn on_comparison(&mut self, is_more_recent: bool) {
+        self.wins += (f64::from(is_more_recent) - self.wins) / 50.0;
+    }
+
+    /// Whether the work has moved on from the main queue's entries, so that their reads mislead.
+    pub(super) fn has_shifted(&self) -> bool {
+        self.wins > 0.5
+    }
+
     pub(super) fn on_eviction_from_main(&mut self, entries: usize) {
-        self.margin = (self.margin - 6.0 / entries as f64).max(0.0);
+        self.margin = (self.margin - 6.5 / entries as f64).max(0.0);
     }
 }

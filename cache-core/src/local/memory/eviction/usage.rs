@@ -8,7 +8,7 @@ const READS: u16 = 0b011;
 const IN_MAIN: u16 = 0b100;
 /// The time is in the bits from here up. It wraps after 512 turnovers.
 const TICK: u16 = 0b1000;
-const TICKS_PER_TURNOVER: usize = 16;
+const TICKS_PER_TURNOVER: u64 = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Queue {
@@ -16,22 +16,22 @@ pub(super) enum Queue {
     Main,
 }
 
-/// Time as eviction sees it. In one *turnover*, a table evicts as many entries as it holds.
+/// Time as eviction sees it. In one *turnover*, a table evicts as much as it holds.
 #[derive(Default)]
 pub(super) struct EvictionClock {
     now: u16,
-    /// The part of a tick that has passed, times the number of entries.
-    progress: usize,
+    /// The part of a tick that has passed, times the table's size.
+    progress: u64,
 }
 
 impl EvictionClock {
     #[inline]
-    pub(super) fn count_eviction(&mut self, entries: usize) {
-        self.progress += TICKS_PER_TURNOVER;
-        if self.progress >= entries {
-            let ticks = (self.progress / entries) as u16;
+    pub(super) fn count_eviction(&mut self, size: u64, total: u64) {
+        self.progress = (self.progress).saturating_add(size.saturating_mul(TICKS_PER_TURNOVER));
+        if self.progress >= total {
+            let ticks = (self.progress / total) as u16;
             self.now = self.now.wrapping_add(ticks.wrapping_mul(TICK));
-            self.progress %= entries;
+            self.progress %= total;
         }
     }
 
@@ -80,7 +80,7 @@ impl Usage {
         Self(self.0 - u16::from(self.has_reads()))
     }
 
-    /// In the main queue, with no reads.
+    /// In the main queue, with no reads left.
     #[inline]
     pub(super) fn promoted(self) -> Self {
         Self(self.0 & !READS | IN_MAIN)
@@ -112,7 +112,7 @@ mod tests {
         let mut clock = EvictionClock::default();
         for _ in 0..1000 {
             let usage = clock.new_usage(Queue::Main);
-            (0..30).for_each(|_| clock.count_eviction(10));
+            (0..30).for_each(|_| clock.count_eviction(1, 10));
             assert_eq!(clock.idle_time(usage), 3.0);
         }
     }
