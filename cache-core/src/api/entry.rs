@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::clock::Span;
-use crate::drive::{Engine, ErrorRules, Load, Loaded, Previous, Sharing};
+use crate::drive::{Engine, ErrorRules, Loaded, Previous, Revalidating, Sharing};
 use crate::local::Tags;
 use crate::query::{CacheKey, CacheValue};
 use crate::stats::Lookup;
@@ -174,8 +174,7 @@ where
         F: Future<Output = Result<Loaded<V>, E>>,
     {
         let own = load_or_return!(self, Inline, identity);
-        let loader = |own: &mut Load<K, V>| load(own.previous().map(|old| Previous(old.value)));
-        own.run_with(self.rules, loader, identity).await
+        own.run_with(self.rules, Revalidating(load), identity).await
     }
 }
 
@@ -192,7 +191,7 @@ where
         load: impl FnOnce() -> F,
     ) -> Lookup<V> {
         let own = load_or_return!(self, Inline, infallible);
-        infallible(own.run_with(self.rules, |_| load(), loaded).await)
+        infallible(own.run_with(self.rules, load, loaded).await)
     }
 }
 

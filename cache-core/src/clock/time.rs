@@ -29,7 +29,8 @@ impl Time {
     pub(crate) fn plus(self, span: impl Into<Span>) -> Self {
         match span.into() {
             Span::FOREVER => Self::NEVER,
-            span => Self(self.0.saturating_add(span.0)),
+            // A span is never negative.
+            span => self.0.checked_add(span.0).map_or(Self::NEVER, Self),
         }
     }
 

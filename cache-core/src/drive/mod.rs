@@ -20,6 +20,7 @@ pub(crate) use self::engine::Config;
 pub use self::engine::Engine;
 pub use self::errors::{ErrorRules, Sharing};
 pub use self::load::Load;
+pub(crate) use self::load::Revalidating;
 pub(crate) use self::load::joined;
 pub use self::reader::{Cached, Reader, Turn};
 pub use self::revalidate::{Loaded, Previous};

@@ -42,7 +42,7 @@ impl<K: CacheKey, V: CacheValue> Cache<K, V> {
     {
         let entry = self.entry(key);
         let own = load_or_return!(entry, Inline, sure_value);
-        sure_value(own.run_with(entry.rules, |_| load(), loaded).await)
+        sure_value(own.run_with(entry.rules, load, loaded).await)
     }
 
     /// [`get_or_load`](Self::get_or_load) for code that is not async. It needs no runtime, and

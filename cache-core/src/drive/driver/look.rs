@@ -5,7 +5,7 @@ use crate::clock::Time;
 use crate::drive::load::InFlight;
 use crate::drive::{Cached, Load};
 use crate::local::dependencies::Deadlines;
-use crate::local::{Address, FlightId, Miss, Shard};
+use crate::local::{Address, FlightId, Flights, Miss, Table};
 use crate::protocol::{Event, Freshness, Leaders, Seen, Step};
 use crate::query::{CacheKey, CacheValue, Query};
 
@@ -30,15 +30,14 @@ impl<K: CacheKey, V: CacheValue> Driver<'_, K, V> {
         if miss.has_entry {
             // A read that is served does not hold up hits with the write lock.
             let (before, shard) = (self.read, memory.read_for_hit(address.shard));
-            self.observe(&shard, query, address, &see, now);
+            self.observe((&shard.table, &shard.flights), query, address, &see, now);
             if !matches!(self.step, Step::Wait { .. } | Step::Begin { .. }) {
                 return;
             }
             self.read = before;
         }
-        let in_flight = memory.write(address.shard, |shard| {
-            let flight = self.observe(shard, query, address, &see, now);
-            let flights = &mut shard.flights;
+        let in_flight = memory.write_flights(address.shard, |table, flights| {
+            let flight = self.observe((table, flights), query, address, &see, now);
             match (self.step, flight) {
                 (Step::Wait { .. }, Some(id)) => {
                     let in_silence = engine.local.silence.has_begun(now);
@@ -62,32 +61,32 @@ impl<K: CacheKey, V: CacheValue> Driver<'_, K, V> {
         }
     }
 
-    /// Tells the protocol what `shard` has, and gives the key's flight.
+    /// Tells the protocol what a shard has, and gives the key's flight.
     #[inline(always)]
     fn observe(
         &mut self,
-        shard: &Shard<K, V>,
+        (table, flights): (&Table<K, V>, &Flights<K, V>),
         query: &impl Query<K>,
         address: Address,
         see: &impl Fn(&V, &Freshness) -> Seen,
         now: Time,
     ) -> Option<FlightId> {
-        let id = shard.flights.find(address.hash, |key| query.matches(key));
-        let flight = id.map(|id| &shard.flights[id]);
+        let id = flights.find(address.hash, |key| query.matches(key));
+        let flight = id.map(|id| &flights[id]);
         let leaders = match flight.map(|it| (it.leaders(now).count(), it.max_leaders())) {
             None | Some((0, _)) => Leaders::None,
             Some((count, max)) if count < max => Leaders::Some,
             Some(_) => Leaders::Full,
         };
-        let entry = shard.table.get(address.hash, |key| query.matches(key));
+        let entry = table.get(address.hash, |key| query.matches(key));
         let entry =
-            entry.and_then(|entry| Some((entry, self.engine.freshness(&shard.table, entry, now)?)));
+            entry.and_then(|entry| Some((entry, self.engine.freshness(table, entry, now)?)));
         let seen = entry.map_or(Seen::Nothing, |(entry, age)| see(&entry.value, &age));
         self.step = self.read.on(Event::Looked(seen, leaders), now);
         if let (Step::Serve(_) | Step::ServeAndRefresh(_), Some((entry, freshness))) =
             (self.step, entry)
         {
-            self.found = Some(Cached::of(&shard.table, entry, freshness));
+            self.found = Some(Cached::of(table, entry, freshness));
             if let Some(outer) = &self.outer {
                 self.engine.local.record_entry(outer, address, entry, now);
             }

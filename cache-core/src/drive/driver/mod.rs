@@ -39,13 +39,12 @@ pub(super) struct Driver<'a, K, V> {
 impl<'a, K: CacheKey, V: CacheValue> Driver<'a, K, V> {
     #[inline(always)]
     pub(super) fn new(engine: &'a Arc<Engine<K, V>>, refresh: Refresh) -> Self {
-        let mut read = Read::new(engine.has_store(), refresh);
-        if !engine.is_enabled() {
-            (read.options.bypasses, read.options.has_store) = (true, false);
-            if engine.has_store() {
-                engine.record_unreported();
-            }
+        let is_enabled = engine.is_enabled();
+        if !is_enabled && engine.has_store() {
+            engine.record_unreported();
         }
+        let mut read = Read::new(engine.has_store() && is_enabled, refresh);
+        read.options.bypasses = !is_enabled;
         Self {
             engine,
             read,

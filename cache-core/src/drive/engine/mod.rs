@@ -191,8 +191,25 @@ impl<K, V> Engine<K, V> {
     }
 
     /// The indexed tags that follow from the key alone.
-    #[inline]
+    #[inline(always)]
     pub(super) fn key_tags(&self, key: &K) -> Tags
+    where
+        K: Hash,
+    {
+        match self.policy.key_tags.is_empty() && !self.has_store() && !self.names_keys() {
+            true => Tags::NONE,
+            false => self.make_key_tags(key),
+        }
+    }
+
+    /// Whether a bus or an observer has to tell its keys apart.
+    #[inline]
+    fn names_keys(&self) -> bool {
+        self.is_on_bus() || self.registry.observers.wants_reads()
+    }
+
+    #[inline(never)]
+    fn make_key_tags(&self, key: &K) -> Tags
     where
         K: Hash,
     {
@@ -201,7 +218,7 @@ impl<K, V> Engine<K, V> {
             Some(tier) => tier.key_tags(key, &tags, self.policy.tracks),
             None => tags,
         };
-        match self.is_on_bus() || self.registry.observers.wants_reads() {
+        match self.names_keys() {
             true => fingerprint::add_to(tags, key),
             false => tags,
         }

@@ -85,7 +85,7 @@ impl<K: CacheKey, V> Engine<K, V> {
             match facts.refusal() {
                 None => local
                     .memory
-                    .insert(&mut shard.table, (entry, now), &mut removed),
+                    .insert(&mut shard.table, entry, [now, end], &mut removed),
                 Some(refusal) => {
                     if refusal.outdates_previous() {
                         let old = shard.table.take(entry.hash, |old| *old == entry.key);
@@ -103,7 +103,7 @@ impl<K: CacheKey, V> Engine<K, V> {
             local.memory.trim(address.shard, &mut removed);
             local.expire_by(end);
         }
-        local.dispose(removed);
+        local.dispose(removed.drain(..));
         refused.is_none()
     }
 }

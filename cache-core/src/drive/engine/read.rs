@@ -130,26 +130,24 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
         sharing: Option<Sharing<E>>,
     ) -> AnswerOrLoad<K, V, E> {
         let error_type = Sharing::error_type(sharing);
-        let answer = 'answer: {
-            let waiting = match self.first_look(query, miss, refresh, error_type) {
-                Ok(turn) => break 'answer self.answer(turn, true),
-                Err(waiting) => waiting,
-            };
-            self.answer(waiting.await, true)
+        let mut load = match self.first_look(query, miss, refresh, error_type) {
+            Ok(load) => load,
+            Err(rest) => rest
+                .await
+                .map_break(|answer| Sharing::take(sharing, answer))?,
         };
-        let mut load = answer.map_break(|answer| Sharing::take(sharing, answer))?;
         load.tag(tags());
         Continue(load)
     }
 
-    /// A read that has to wait gets a future, boxed so that those of the others stay small.
+    /// A read that does not begin a load at once gets a future, boxed so that the others' stay small.
     fn first_look<'a, Q: Query<K>>(
         self: &'a Arc<Self>,
         query: &Q,
         miss: Miss,
         refresh: Refresh,
         error_type: Option<TypeId>,
-    ) -> Result<Turn<K, V>, Boxed<'a, Turn<K, V>>> {
+    ) -> Result<Box<Load<K, V>>, Boxed<'a, AnswerOrLoad<K, V>>> {
         let mut driver = Driver::new(self, refresh);
         driver.read.options.soft_timeout = self.policy.soft_timeout;
         if miss.checks {
@@ -165,15 +163,13 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
             Seen::Value(age.fit(&Tolerance::younger_than(miss.max_age)))
         });
         if let Some(load) = driver.load.take() {
-            return Ok(Turn::Load(load));
-        } else if let Step::Serve(_) = driver.step {
-            return Ok(driver.turn());
+            return Ok(load);
         }
         let mut reader = KeyReader::plain(query.to_key(), &driver.read, error_type);
         Err(Box::pin(async move {
             let has_begun = |step| matches!(step, Step::Begin { .. });
             driver.run_until(&mut reader, has_begun).await;
-            driver.turn()
+            self.answer(driver.turn(), true)
         }))
     }
 

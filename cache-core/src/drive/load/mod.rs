@@ -12,6 +12,7 @@ mod hand_over;
 mod in_flight;
 mod in_load;
 mod labels;
+mod loader;
 mod run;
 mod save;
 mod tracking;
@@ -22,6 +23,7 @@ use std::time::Duration;
 
 pub(super) use self::check::Verdict;
 pub(super) use self::in_flight::InFlight;
+pub(crate) use self::loader::Revalidating;
 pub(super) use self::run::counted;
 pub(crate) use self::run::joined;
 use super::driver::Driver;
@@ -79,17 +81,21 @@ impl PreviousValue {
 impl<K: CacheKey, V: CacheValue> Load<K, V> {
     #[inline(always)]
     pub(super) fn new(in_flight: InFlight<K, V>, key: K, (read, step): (Read, Step)) -> Box<Self> {
-        let mut load = Box::new(Self {
-            in_flight,
-            key,
-            previous: None,
-            lease: None,
-            read,
-            step,
-            counts_read: true,
-            scope: Scope::not_tracking(),
-            task: None,
-        });
+        // Allocated first, so that it is built in place.
+        let mut load = Box::write(
+            Box::new_uninit(),
+            Self {
+                in_flight,
+                key,
+                previous: None,
+                lease: None,
+                read,
+                step,
+                counts_read: true,
+                scope: Scope::not_tracking(),
+                task: None,
+            },
+        );
         let tags = load.engine().key_tags(&load.key);
         load.in_flight.add_tags(&tags);
         load

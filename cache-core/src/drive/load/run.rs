@@ -1,7 +1,6 @@
 //! Calling a loader, in the reader's task or in one of its own.
 
 use std::any::TypeId;
-use std::mem;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::panic::resume_unwind;
 use std::pin::pin;
@@ -13,6 +12,7 @@ use tracing::{Level, Span};
 
 use super::Load;
 use super::in_load::InLoad;
+use super::loader::Loader;
 use crate::clock::before;
 use crate::drive::driver::Driver;
 use crate::drive::engine::{AnswerOrLoad, Candidate};
@@ -37,7 +37,7 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
     where
         F: Future<Output = Result<V, E>>,
     {
-        self.run_with(rules, |_| loader(), Loaded::from_result)
+        self.run_with(rules, loader, Loaded::from_result)
     }
 
     /// [`run`](Self::run) for a loader whose output `split` makes into a `Result`. An `async` block
@@ -49,7 +49,7 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
         loader: impl FnOnce() -> F,
         split: impl FnOnce(F::Output) -> Result<V, E>,
     ) -> impl Future<Output = Result<Lookup<V>, E>> {
-        self.run_with(rules, |_| loader(), |output| split(output).map(Loaded::new))
+        self.run_with(rules, loader, |output| split(output).map(Loaded::new))
     }
 
     /// Loads in a task of its own, and counts the read. A stale value that may be served is served
@@ -103,7 +103,7 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
     {
         self.counts_read = false;
         let (future, engine) = (self.scope().run(loader), Arc::clone(self.engine()));
-        let work = self.run_with(rules, |_| future, Loaded::from_result);
+        let work = self.run_with(rules, || future, Loaded::from_result);
         engine.registry.spawn(work)
     }
 
@@ -112,7 +112,7 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
     pub(crate) async fn run_with<E, F: Future>(
         mut self: Box<Self>,
         rules: ErrorRules<E, impl FnOnce(&E) -> bool>,
-        loader: impl FnOnce(&mut Self) -> F,
+        loader: impl Loader<K, V, Future = F>,
         interpret: impl FnOnce(F::Output) -> Result<Loaded<V>, E>,
     ) -> Result<Lookup<V>, E> {
         if !self.calls_origin_next() {
@@ -124,7 +124,7 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
         let output = {
             // The wrapper borrows the future. Each type that held it would count against the
             // compiler's recursion limit once for every level of nested reads.
-            let future = pin!(self.call(loader));
+            let future = pin!(loader.call(&mut self));
             let (scope, span) = self.scope_and_span();
             InLoad {
                 scope,
@@ -172,16 +172,6 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
         let shared = rules.sharing.map(|sharing| (sharing.offer)(&error));
         let covered = (rules.stale_if)(&error);
         self.fail_read(covered, shared).ok_or(error)
-    }
-
-    #[inline]
-    fn call<F>(&mut self, loader: impl FnOnce(&mut Self) -> F) -> F {
-        let mut scope = mem::take(self.scope());
-        let entered = scope.enter();
-        let future = loader(self);
-        drop(entered);
-        self.scope = scope;
-        future
     }
 
     #[inline]

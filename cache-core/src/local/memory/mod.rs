@@ -151,7 +151,19 @@ impl<K, V> Memory<K, V> {
         result
     }
 
-    #[inline]
+    /// [`write`](Self::write) for a change that leaves the table alone.
+    #[inline(always)]
+    pub(crate) fn write_flights<R>(
+        &self,
+        shard: usize,
+        change: impl FnOnce(&Table<K, V>, &mut Flights<K, V>) -> R,
+    ) -> R {
+        let mut guard = self.shards[shard].write();
+        let Shard { table, flights } = guard.get_mut();
+        change(table, flights)
+    }
+
+    #[inline(always)]
     fn account_for(&self, table: &mut Table<K, V>, before: Size) {
         if table.len() != before.entries {
             self.used[0].fetch_add(table.len().wrapping_sub(before.entries), Relaxed);
@@ -168,7 +180,8 @@ impl<K, V> Memory<K, V> {
     pub(crate) fn insert(
         &self,
         table: &mut Table<K, V>,
-        (entry, now): (Entry<K, V>, Time),
+        entry: Entry<K, V>,
+        now_and_end: [Time; 2],
         removed: &mut Removed<K, V>,
     ) where
         K: Eq,
@@ -194,7 +207,7 @@ impl<K, V> Memory<K, V> {
         {
             removed.push((victim, Eviction::Capacity));
         }
-        table.insert(entry, old.as_ref(), now);
+        table.insert(entry, old.as_ref(), now_and_end);
         if let Some(old) = old {
             removed.push((old, Eviction::Replaced));
         }

@@ -139,14 +139,19 @@ impl<K, V> Table<K, V> {
     }
 
     /// The key must be absent. An entry that replaces another inherits its place in the queues.
+    /// `end` is what [`end_of_new`](Self::end_of_new) gives.
     #[inline]
-    pub(super) fn insert(&mut self, entry: Entry<K, V>, replaces: Option<&Entry<K, V>>, now: Time) {
+    pub(super) fn insert(
+        &mut self,
+        entry: Entry<K, V>,
+        replaces: Option<&Entry<K, V>>,
+        [now, end]: [Time; 2],
+    ) {
         if self.entries.len() == self.entries.capacity() {
             // Doubling would leave up to half of a full cache's memory unused.
             self.entries.reserve_exact(self.entries.len() / 8 + 4);
         }
-        let (hash, end) = (entry.hash, self.end_of_new(&entry, now));
-        let slot = self.entries.vacant_key() as Slot;
+        let (hash, slot) = (entry.hash, self.entries.vacant_key() as Slot);
         self.idle.start(slot, self.entries.capacity(), now);
         self.weight += entry.weight();
         self.by_tag.insert(entry.tags(), slot);
@@ -262,7 +267,7 @@ mod tests {
             Vec::new(),
         );
         for key in 0..1000 {
-            table.insert(entry(key, 0), None, Time(0));
+            table.insert(entry(key, 0), None, [Time(0), Time::NEVER]);
             assert!(table.entries.capacity() <= key as usize * 9 / 8 + 4);
             capacities.push(table.entries.capacity());
         }

@@ -19,9 +19,12 @@ pub(super) fn entry(key: u32, weight: u64) -> Entry<u32, ()> {
     entry
 }
 
+/// When an [`entry`] is inserted, and when it ends.
+const TIMES: [Time; 2] = [Time(0), Time(1)];
+
 fn table(keys: std::ops::Range<u32>) -> Table<u32, ()> {
     let mut table = Table::new(Windows::NONE, Span::FOREVER, Default::default());
-    keys.for_each(|key| table.insert(entry(key, 0), None, Time(0)));
+    keys.for_each(|key| table.insert(entry(key, 0), None, TIMES));
     table
 }
 
@@ -46,8 +49,8 @@ fn unread_entries_go_first_and_each_of_three_reads_buys_a_round() {
 fn a_key_that_is_loaded_again_outlasts_new_ones() {
     let mut table = table(0..3);
     let old = table.remove(table.find(1, |&key| key == 1).unwrap());
-    table.insert(entry(1, 0), Some(&old), Time(0));
-    table.insert(entry(3, 0), None, Time(0));
+    table.insert(entry(1, 0), Some(&old), TIMES);
+    table.insert(entry(3, 0), None, TIMES);
     assert_eq!(evict_all(&mut table), [0, 2, 3, 1]);
 }
 
@@ -81,7 +84,7 @@ fn memory(bound: u64, weight: u64, lengths: [u32; 2]) -> Memory<u32, ()> {
     for (shard, length) in lengths.into_iter().enumerate() {
         let keys = 0..length;
         memory.write(shard, |shard| {
-            keys.for_each(|key| shard.table.insert(entry(key, weight), None, Time(0)))
+            keys.for_each(|key| shard.table.insert(entry(key, weight), None, TIMES))
         });
     }
     memory
@@ -94,7 +97,8 @@ fn insert(memory: &Memory<u32, ()>, weight: u64) -> [[u64; 2]; 2] {
     memory.write(1, |shard| {
         memory.insert(
             &mut shard.table,
-            (entry(u32::MAX, weight), Time(0)),
+            entry(u32::MAX, weight),
+            TIMES,
             &mut removed,
         )
     });

@@ -24,8 +24,9 @@ impl Bucket {
     #[inline]
     fn way_of(&self, fingerprint: u16) -> Option<usize> {
         // Without a branch for each way, this is one vector comparison.
-        let is_there = (self.fingerprints.iter()).fold(false, |any, &it| any | (it == fingerprint));
-        is_there.then(|| self.fingerprints.iter().position(|&it| it == fingerprint))?
+        let bit = |way: usize| u8::from(self.fingerprints[way] == fingerprint) << way;
+        let ways = (0..WAYS).fold(0, |ways, way| ways | bit(way));
+        (ways != 0).then(|| ways.trailing_zeros() as usize)
     }
 }
 

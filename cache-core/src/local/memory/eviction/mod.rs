@@ -161,7 +161,7 @@ impl Queues {
     /// evicting in the main queue while probation could make its room.
     #[inline]
     fn main_share(&self, incoming: u64) -> u64 {
-        ((self.size() as f64 + incoming as f64) * (1.0 - self.tuning.probation)) as u64
+        self.tuning.main_share(self.size().saturating_add(incoming))
     }
 
     #[inline]

@@ -21,7 +21,7 @@ fn hit_ratios(warm_up: usize, keys: impl Iterator<Item = u32>) -> [usize; 2] {
             while table.size() + weigh(key) > u64::from(8 * CAPACITY) {
                 table.evict(weigh(key));
             }
-            table.insert(entry(key, weigh(key)), None, Time(0));
+            table.insert(entry(key, weigh(key)), None, [Time(0), Time::NEVER]);
             false
         };
         let hits = keys.iter().map(|&key| read(key)).skip(warm_up);

@@ -4,6 +4,7 @@
 
 use super::usage::Queue;
 
+const FIRST_PROBATION: f64 = 0.15;
 const LEAST_PROBATION: f64 = 0.003;
 const MOST_PROBATION: f64 = 0.9;
 /// A key that comes back within this many turnovers of leaving probation has only just missed.
@@ -15,7 +16,9 @@ const MOST_MARGIN: f64 = 8.0;
 
 pub(super) struct Tuning {
     /// Probation's share of the table. It grows when recency predicts reads better than frequency.
-    pub(super) probation: f64,
+    probation: f64,
+    /// The rest, in 65,536ths, since every insertion needs it and floats are slow to convert.
+    main: u16,
     /// By how many turnovers a returning key must be more recent than the entry that it displaces.
     /// It grows while nearly all that leaves the main queue comes back, as when a sweep reverses.
     pub(super) margin: f64,
@@ -26,14 +29,25 @@ pub(super) struct Tuning {
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            probation: 0.15,
+            probation: FIRST_PROBATION,
+            main: rest_of(FIRST_PROBATION),
             margin: 0.0,
             wins: 0.0,
         }
     }
 }
 
+fn rest_of(probation: f64) -> u16 {
+    ((1.0 - probation) * 65_536.0) as u16
+}
+
 impl Tuning {
+    /// How much of `total` the main queue may have.
+    #[inline]
+    pub(super) fn main_share(&self, total: u64) -> u64 {
+        ((u128::from(total) * u128::from(self.main)) >> 16) as u64
+    }
+
     /// A key that was evicted `from` a queue has come back, `idle` turnovers after its last use.
     pub(super) fn on_return(&mut self, from: Queue, idle: f64, admitted: bool, entries: usize) {
         let step = match (admitted, from) {
@@ -45,6 +59,7 @@ impl Tuning {
         };
         let one_entry = 1.0 / entries.max(1) as f64;
         self.probation = (self.probation + step * one_entry).clamp(LEAST_PROBATION, MOST_PROBATION);
+        self.main = rest_of(self.probation);
         if from == Queue::Main {
             self.margin = MOST_MARGIN.min(self.margin + 5.0 * one_entry);
         }
