@@ -13,18 +13,18 @@ use super::system::TIMER_THREAD;
 ///
 /// The system clock's one thread serves every cache, so it hands `work` to another, one run at a
 /// time. Any other clock runs it in place, so that it is done when a mock clock has advanced.
-pub(crate) fn callback(work: impl Fn() + Send + Sync + 'static) -> Waker {
+pub(crate) fn callback(work: Box<dyn Fn() + Send + Sync>) -> Waker {
     let requests = AtomicUsize::new(0);
     Arc::new(Callback { work, requests }).into()
 }
 
-struct Callback<F> {
-    work: F,
+struct Callback {
+    work: Box<dyn Fn() + Send + Sync>,
     /// Those that no run has answered yet. A thread is at work while there are any.
     requests: AtomicUsize,
 }
 
-impl<F: Fn()> Callback<F> {
+impl Callback {
     fn answer_requests(&self) {
         let mut left = 1;
         while left > 0 {
@@ -35,7 +35,7 @@ impl<F: Fn()> Callback<F> {
     }
 }
 
-impl<F: Fn() + Send + Sync + 'static> Wake for Callback<F> {
+impl Wake for Callback {
     fn wake(self: Arc<Self>) {
         if thread::current().name() != Some(TIMER_THREAD) {
             (self.work)();

@@ -9,6 +9,7 @@ mod driver;
 mod engine;
 mod errors;
 mod load;
+mod optional;
 mod reader;
 mod revalidate;
 #[cfg(test)]
@@ -20,8 +21,8 @@ pub(crate) use self::engine::Config;
 pub use self::engine::Engine;
 pub use self::errors::{ErrorRules, Sharing};
 pub use self::load::Load;
-pub(crate) use self::load::Revalidating;
-pub(crate) use self::load::joined;
+pub(crate) use self::load::{Revalidating, joined};
+pub(crate) use self::optional::OptionalSteps;
 pub use self::reader::{Cached, Reader, Turn};
 pub use self::revalidate::{Loaded, Previous};
 

@@ -127,7 +127,8 @@ impl Primary {
     ) -> Result<Spelling, Reason> {
         let mut hosts = request.headers.get_all(HOST).into_iter();
         let first_host = hosts.next();
-        let target = target(whole_uri(request), first_host);
+        let whole = whole_uri(request);
+        let target = target(whole, first_host);
         let (user, host) = url::user_and_host(target.scheme, target.authority);
         let query = config.query.canonical(target.query);
         self.text(Some(&host));
@@ -139,12 +140,23 @@ impl Primary {
 
         // What the handler sees may have been rewritten on the way here.
         let seen = &request.uri;
-        self.text(Some(seen.path()).filter(|&path| path != target.path));
+        let is_other = !std::ptr::eq(seen, whole);
+        self.text((is_other && seen.path() != target.path).then(|| seen.path()));
         let rewritten = || config.query.canonical(seen.query()).unwrap_or_default();
-        self.text((seen.query() != target.query).then(rewritten).as_deref());
+        self.text(
+            (is_other && seen.query() != target.query)
+                .then(rewritten)
+                .as_deref(),
+        );
         // The handler may also read a `Host` that disagrees with the URL, or comes twice.
-        let hosts = first_host.into_iter().chain(hosts);
-        for other in hosts.filter(|&host| host != target.authority) {
+        let is_authority = |host: &HeaderValue| {
+            std::ptr::eq(host.as_bytes(), target.authority.as_bytes()) || host == target.authority
+        };
+        for other in first_host
+            .into_iter()
+            .chain(hosts)
+            .filter(|it| !is_authority(it))
+        {
             self.field(Some(other.as_bytes()));
         }
         self.field(None);

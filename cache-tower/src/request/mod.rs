@@ -85,7 +85,7 @@ impl RequestInfo {
         if config.bypass.as_ref().is_some_and(|bypass| bypass(head)) {
             return Err(Reason::Predicate);
         }
-        let mut fields = request::parse(&config.policy, &head.headers)?;
+        let (mut fields, mut audience) = request::parse(&config.policy, &head.headers)?;
         if kind == Kind::Query && (fields.conditional || fields.range) {
             return Err(Reason::Precondition);
         } else if !kind.is_read() {
@@ -96,8 +96,11 @@ impl RequestInfo {
         let partition = config.partition_of(head);
         if !config.ignored_cookies.is_empty() && kind != Kind::Post {
             cookies::remove(&config.ignored_cookies, &mut head.headers);
+            audience = request::audience(&config.policy, &head.headers);
         }
-        let audience = request::audience(&config.policy, &head.headers, partition.is_some());
+        if partition.is_some() {
+            audience = Audience::Owner;
+        }
         let spelling = key.fill(config, head, scope.as_deref(), partition.as_deref())?;
         Ok(Self {
             kind,

@@ -21,11 +21,17 @@ pub(crate) struct RequestFields {
     pub range: bool,
 }
 
-/// Reads the headers in one pass, since most requests have none of those that matter.
-pub(crate) fn parse(policy: &Policy, headers: &HeaderMap) -> Result<RequestFields, Reason> {
-    let mut fields = RequestFields::default();
+/// Reads the headers in one pass, since most requests have none of those that matter. The audience
+/// is that of a request outside any partition.
+#[inline]
+pub(crate) fn parse(
+    policy: &Policy,
+    headers: &HeaderMap,
+) -> Result<(RequestFields, Audience), Reason> {
+    let (mut fields, mut has_credentials) = (RequestFields::default(), false);
     let obeyed = !policy.ignore_request_directives;
     for (name, value) in headers {
+        has_credentials |= says_who_asks(policy, name, value);
         match *name {
             UPGRADE => return Err(Reason::Upgrade),
             // These are for the origin to evaluate (section 4.3.2).
@@ -46,31 +52,38 @@ pub(crate) fn parse(policy: &Policy, headers: &HeaderMap) -> Result<RequestField
     match fields.directives {
         directives if directives.no_store => Err(Reason::RequestNoStore),
         directives if directives.malformed => Err(Reason::Malformed),
-        _ => Ok(fields),
+        _ => Ok((fields, Audience::of(policy, has_credentials))),
     }
 }
 
-pub(crate) fn audience(policy: &Policy, headers: &HeaderMap, partitioned: bool) -> Audience {
-    if partitioned || policy.private {
-        return Audience::Owner;
-    }
-    match credentials(policy, headers).next() {
-        Some(_) => Audience::Credentialed,
-        None => Audience::Anonymous,
+pub(crate) fn audience(policy: &Policy, headers: &HeaderMap) -> Audience {
+    Audience::of(policy, credentials(policy, headers).next().is_some())
+}
+
+impl Audience {
+    #[inline]
+    fn of(policy: &Policy, has_credentials: bool) -> Self {
+        match has_credentials {
+            _ if policy.private => Self::Owner,
+            true => Self::Credentialed,
+            false => Self::Anonymous,
+        }
     }
 }
 
-#[inline]
 fn credentials<'a>(
     policy: &Policy,
     headers: &'a HeaderMap,
 ) -> impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)> {
-    headers
-        .iter()
-        .filter(|&(name, value)| match policy.rfc9111 {
-            true => name == AUTHORIZATION || policy.credential_headers.contains(name),
-            false => value.is_sensitive() || is_credential(policy, name),
-        })
+    (headers.iter()).filter(|(name, value)| says_who_asks(policy, name, value))
+}
+
+#[inline(always)]
+fn says_who_asks(policy: &Policy, name: &HeaderName, value: &HeaderValue) -> bool {
+    match policy.rfc9111 {
+        true => name == AUTHORIZATION || policy.credential_headers.contains(name),
+        false => value.is_sensitive() || is_credential(policy, name),
+    }
 }
 
 /// A digest of the request's credentials, if it has any. The order of different fields is ignored.
@@ -95,7 +108,7 @@ pub(crate) fn has_credentials(policy: &Policy, headers: &HeaderMap) -> bool {
     fields.any(|(name, value)| value.is_sensitive() || is_credential(policy, name))
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn is_credential(policy: &Policy, name: &HeaderName) -> bool {
     let by_its_name = match *name {
         COOKIE => true,
@@ -108,6 +121,7 @@ pub(crate) fn is_credential(policy: &Policy, name: &HeaderName) -> bool {
     by_its_name || policy.credential_headers.contains(name)
 }
 
+#[inline(never)]
 fn names_a_credential(name: &HeaderName) -> bool {
     const WORDS: [&[u8]; 6] = [
         b"auth", b"token", b"api-key", b"api_key", b"apikey", b"session",
@@ -131,22 +145,22 @@ mod tests {
             ..Policy::default()
         };
         for line in ["cookie: a", "X-Auth-User: a", "x-apikey: a", "x-session: a"] {
-            let of = |policy| audience(policy, &headers(line), false);
+            let of = |policy| audience(policy, &headers(line));
             assert_eq!(of(&standard), Audience::Anonymous);
             assert_eq!(
-                audience(&Policy::default(), &headers(line), false),
+                audience(&Policy::default(), &headers(line)),
                 Audience::Credentialed
             );
         }
         let bearer = headers("authorization: Bearer a");
-        assert_eq!(audience(&standard, &bearer, false), Audience::Credentialed);
+        assert_eq!(audience(&standard, &bearer), Audience::Credentialed);
     }
 
     #[test]
     fn pragma_counts_only_without_cache_control() {
         let no_cache = |lines| {
             let fields = parse(&Policy::default(), &headers(lines));
-            fields.unwrap().directives.no_cache
+            fields.unwrap().0.directives.no_cache
         };
         assert!(no_cache("pragma: No-Cache"));
         assert!(!no_cache("pragma: no-cache\ncache-control: max-age=9"));

@@ -44,7 +44,7 @@ pub(crate) fn user_and_host<'a>(
         Some("https") => host.strip_suffix(":443").unwrap_or(host),
         _ => host.strip_suffix(":80").unwrap_or(host),
     };
-    if !(authority.bytes()).any(|byte| matches!(byte, b'@' | b'A'..=b'Z')) {
+    if !(authority.bytes()).any(|byte| matches!(byte, b'@'..=b'Z')) {
         return (None, without_default_port(authority).into());
     }
     let split = authority.rsplit_once('@');

@@ -55,6 +55,7 @@ impl<K: CacheKey, V: CacheValue> CacheBuilder<K, V> {
             time,
             listener: self.listener,
             tier,
+            steps: self.steps,
         });
         Ok(Cache { engine })
     }

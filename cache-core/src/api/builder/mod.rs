@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::backend::Store;
 use crate::clock::{Clock, TimeSource};
+use crate::drive::OptionalSteps;
 use crate::local::{Bounds, Listener, Tags};
 use crate::protocol::Policy;
 use crate::query::{CacheKey, CacheValue};
@@ -25,6 +26,7 @@ pub struct CacheBuilder<K, V> {
     store_timeout: Duration,
     listener: Option<Listener<K, V>>,
     policy: Policy<K, V>,
+    steps: OptionalSteps<K, V>,
 }
 
 impl<K: CacheKey, V: CacheValue> CacheBuilder<K, V> {
@@ -36,6 +38,7 @@ impl<K: CacheKey, V: CacheValue> CacheBuilder<K, V> {
             bounds: Bounds::default(),
             time: None,
             store: None,
+            steps: OptionalSteps::NONE,
             has_soft_timeout: false,
             store_timeout: Duration::MAX,
             listener: None,
@@ -259,6 +262,7 @@ impl<K: CacheKey, V: CacheValue> CacheBuilder<K, V> {
     #[doc(hidden)]
     pub fn __verify_by(mut self, share: f64, is_same: fn(&V, &V) -> bool) -> Self {
         self.policy.verify = Some((share, is_same));
+        self.steps.add_verify();
         self
     }
 
@@ -293,6 +297,7 @@ impl<K: CacheKey, V: CacheValue> CacheBuilder<K, V> {
         V: serde::Serialize + serde::de::DeserializeOwned,
     {
         self.store = Some((Arc::new(store), Codec::new()));
+        self.steps.add_store();
         self
     }
 

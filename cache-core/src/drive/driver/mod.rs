@@ -99,9 +99,13 @@ impl<'a, K: CacheKey, V: CacheValue> Driver<'a, K, V> {
                     self.on(Event::Woken(wake));
                 }
                 Step::Begin { .. } => self.on(Event::Done),
-                // Boxed, so that the reads of a cache without a store stay small.
                 Step::ReadStore | Step::AskStore | Step::AwaitLease { .. } => {
-                    let visit = Box::pin(self.visit_store()).await;
+                    let visit_store = self
+                        .engine
+                        .steps
+                        .visit_store
+                        .expect("the cache has a store");
+                    let visit = visit_store(self).await;
                     self.take(reader, visit);
                 }
                 _ => return,

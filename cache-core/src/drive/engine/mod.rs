@@ -14,6 +14,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 pub(super) use self::place::{Candidate, Role};
 pub(super) use self::read::AnswerOrLoad;
+use super::OptionalSteps;
 use crate::backend::{Acquire, Digest};
 use crate::clock::{Clock, Span, Time, TimeSource, callback};
 use crate::invalidation::bus::fingerprint;
@@ -36,6 +37,7 @@ pub(crate) struct Config<K, V> {
     pub(crate) time: TimeSource,
     pub(crate) listener: Option<Listener<K, V>>,
     pub(crate) tier: Option<Tier<K, V>>,
+    pub(crate) steps: OptionalSteps<K, V>,
 }
 
 /// The inside of a [`Cache`](crate::Cache), for crates that drive loads by hand.
@@ -44,6 +46,7 @@ pub struct Engine<K, V> {
     pub(super) policy: Policy<K, V>,
     pub(super) takeover_after: Span,
     pub(crate) tier: Option<Tier<K, V>>,
+    pub(super) steps: OptionalSteps<K, V>,
     backlog: Option<Arc<Backlog>>,
     barriers: Arc<BarrierLog>,
     history: History,
@@ -83,7 +86,9 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
                 &common,
             );
             let engine = this.clone();
-            let sweep = callback(move || _ = engine.upgrade().inspect(|it| it.local.sweep()));
+            let sweep = callback(Box::new(move || {
+                _ = engine.upgrade().inspect(|it| it.local.sweep())
+            }));
             let (time, counters, listener) = (config.time, config.counters, config.listener);
             Self {
                 local: Local::new(
@@ -99,6 +104,7 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
                 takeover_after: policy.takeover_after.into(),
                 policy,
                 tier,
+                steps: config.steps,
                 backlog: backing.map(|backing| Arc::new(Backlog::new(backing))),
                 barriers: Arc::default(),
                 history: History::default(),

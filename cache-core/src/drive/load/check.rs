@@ -22,6 +22,10 @@ pub(crate) enum Verdict<K, V> {
     Overtaken(Box<Load<K, V>>),
 }
 
+/// The read's answer or a future of it, or else the load, which is to go on as any other.
+pub(crate) type Checked<K, V> =
+    ControlFlow<ControlFlow<Lookup<V>, Boxed<'static, Lookup<V>>>, Box<Load<K, V>>>;
+
 impl<K: CacheKey, V: CacheValue> Load<K, V> {
     /// Whether it verifies a hit.
     #[inline]
@@ -97,11 +101,7 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
 
     /// Answers the read of a check, at once or with a future. An overtaken load goes on.
     #[cold]
-    #[expect(clippy::type_complexity, reason = "it is `succeed`'s, or the load")]
-    pub(super) fn answer_check(
-        self: Box<Self>,
-        loaded: &V,
-    ) -> ControlFlow<ControlFlow<Lookup<V>, Boxed<'static, Lookup<V>>>, Box<Self>> {
+    pub(crate) fn answer_check(self: Box<Self>, loaded: &V) -> Checked<K, V> {
         let counts = self.counts_read;
         match self.judge(Some(loaded), counts) {
             Verdict::Same(hit) => Break(Break(hit)),

@@ -21,7 +21,7 @@ mod update;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(super) use self::check::Verdict;
+pub(super) use self::check::{Checked, Verdict};
 pub(super) use self::in_flight::InFlight;
 pub(crate) use self::loader::Revalidating;
 pub(super) use self::run::counted;

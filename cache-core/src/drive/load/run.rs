@@ -214,21 +214,27 @@ impl<K: CacheKey, V: CacheValue> Load<K, V> {
         mut self: Box<Self>,
         Loaded { value, stated }: Loaded<V>,
     ) -> ControlFlow<Lookup<V>, Boxed<'static, Lookup<V>>> {
-        if self.is_check() {
-            self = match self.answer_check(&value) {
+        if self.is_check()
+            && let Some(answer_check) = self.engine().steps.answer_check
+        {
+            self = match answer_check(self, &value) {
                 Break(answer) => return answer,
                 Continue(load) => load,
             };
         }
         let (outcome, candidate) = self.accept(&value, &stated);
-        if !self.engine().has_store() {
+        let Some(save) = self
+            .engine()
+            .steps
+            .save
+            .filter(|_| self.engine().has_store())
+        else {
             self.end_with(&value, candidate);
             return Break(Lookup::new(value, outcome, Duration::ZERO));
-        }
+        };
+        let saving = save(self, value, candidate);
         Continue(Box::pin(async move {
-            // A failure has been counted and logged, and the reader has its value.
-            _ = self.commit_as(&value, Some(&value), candidate).await;
-            Lookup::new(value, outcome, Duration::ZERO)
+            Lookup::new(saving.await, outcome, Duration::ZERO)
         }))
     }
 

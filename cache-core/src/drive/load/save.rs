@@ -30,7 +30,7 @@ pub(crate) struct Saving<K, V> {
 
 impl<K: CacheKey, V: CacheValue> Load<K, V> {
     /// Without a `stored_value`, the store gets only the entry's tags.
-    pub(super) async fn commit_as(
+    pub(crate) async fn commit_as(
         self: Box<Self>,
         value: &V,
         stored_value: Option<&V>,
