@@ -68,10 +68,10 @@ fn publish_one(stats: &Stats) {
 
 /// Publishes, and sets the next timer, so it needs no runtime.
 static PUBLISH: LazyLock<Waker> = LazyLock::new(|| {
-    callback(|| {
+    callback(Box::new(|| {
         arm();
         publish(&Registry::process());
-    })
+    }))
 });
 
 fn arm() {

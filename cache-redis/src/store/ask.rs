@@ -91,6 +91,7 @@ impl Acquisition {
         if let Some([_, _]) = reply.value.as_sequence() {
             let (series, own_pushes): (String, u64) = parse(reply.value)?;
             (self.lease.series, self.lease.granted_by) = (series, reply.server);
+            self.lease.is_first = own_pushes == 0;
             self.lease.start_renewing();
             return Ok(Step::Lead(
                 (self.subscription.lease_pushes() == own_pushes).then_some(sent),

@@ -19,8 +19,11 @@ pub(super) async fn commit_at_once(
     round: &mut Round<'_>,
 ) -> ControlFlow<RedisResult<Committed>, Commit> {
     let backend = round.backend;
-    let states = commit.unchanged_states(&backend.tag_cache);
-    let Some(states) = states.filter(|_| !backend.is_sharded.load(Relaxed)) else {
+    // No lease is alone before Redis 7.2, where the script would track the indexes too.
+    if backend.is_sharded.load(Relaxed) || !commit.is_alone() {
+        return Continue(commit);
+    }
+    let Some(states) = commit.unchanged_states(&backend.tag_cache) else {
         return Continue(commit);
     };
     backend.note_stamps(&states);
@@ -36,7 +39,7 @@ pub(super) async fn commit_at_once(
             return Break(end(written, round));
         }
     }
-    commit.not_written(backend);
+    commit.not_written();
     Continue(commit)
 }
 

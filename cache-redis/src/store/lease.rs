@@ -25,6 +25,8 @@ pub(super) struct LeaseGuard {
     /// Known once the lease is granted.
     pub series: String,
     pub granted_by: ServerId,
+    /// The key had no lease before. Only Redis 7.2 and later can tell.
+    pub is_first: bool,
     may_hold: bool,
 }
 
@@ -36,6 +38,7 @@ impl LeaseGuard {
             token: String::new(),
             series: String::new(),
             granted_by: ServerId::UNKNOWN,
+            is_first: false,
             may_hold: false,
         }
     }

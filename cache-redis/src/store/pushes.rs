@@ -255,6 +255,11 @@ impl Subscription {
         self.with(|state| Some(state.leases[state.position(series)?].latest.clone()))
     }
 
+    /// How many leases of the series this process has.
+    pub fn leases_in(&self, series: &str) -> usize {
+        self.with(|state| (state.position(series)).map_or(0, |at| state.leases[at].tokens.len()))
+    }
+
     /// Stops renewing the series. Returns how many of its leases this process had.
     pub fn forget_series(&self, series: &str) -> usize {
         let held = self.with(|state| {

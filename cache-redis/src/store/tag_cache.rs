@@ -77,7 +77,7 @@ impl TagCache {
         if tags.len() >= CAPACITY {
             // Other calls may be under way, and rely on the tags that were used last.
             let mut times = Vec::from_iter(tags.values().map(|place| place.last_used));
-            let (_, &mut oldest_kept, _) = times.select_nth_unstable(tags.len() - CAPACITY / 2);
+            let (_, &mut oldest_kept, _) = times.select_nth_unstable(tags.len() - CAPACITY * 3 / 4);
             tags.retain(|_, place| place.last_used >= oldest_kept);
         }
     }

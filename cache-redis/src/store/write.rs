@@ -153,6 +153,12 @@ impl Commit {
         self.leader.snapshot.stamps.iter().map(state).collect()
     }
 
+    /// Whether its lease is the only one of its series that this process knows of.
+    pub fn is_alone(&self) -> bool {
+        let (subscription, lease) = (&self.leader.subscription, &self.leader.lease);
+        lease.is_first && subscription.leases_in(&lease.series) == 1
+    }
+
     pub fn write(&mut self, states: &[TagState], index: Indexing, round: &mut Round<'_>) -> Ticket {
         let (subscription, lease) = (&mut self.leader.subscription, &self.leader.lease);
         let (names, key, stamps) = (&round.backend.names, subscription.key, stamps_of(states));
@@ -176,19 +182,11 @@ impl Commit {
         round.add(request.identified().after_pushes())
     }
 
-    /// Undoes [`write`](Self::write), whose script has done nothing.
-    pub fn not_written(&mut self, backend: &Backend) {
-        let subscription = &mut self.leader.subscription;
-        subscription.abandon_commit();
-        if self.held > 1 {
-            backend
-                .pushes
-                .subscribers
-                .lease_superseded(subscription.key);
-        }
-        if self.held > 0 {
-            self.leader.lease.start_renewing();
-        }
+    /// Undoes [`write`](Self::write) for a commit that was [alone](Self::is_alone), and whose script
+    /// has done nothing.
+    pub fn not_written(&mut self) {
+        self.leader.subscription.abandon_commit();
+        self.leader.lease.start_renewing();
     }
 
     pub fn written(

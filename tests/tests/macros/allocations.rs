@@ -43,3 +43,24 @@ async fn a_hit_allocates_nothing() {
     let _sandbox = sandbox();
     assert_hits_do_not_allocate().await;
 }
+
+#[tokio::test]
+async fn a_hit_that_needs_the_precise_clock_allocates_nothing() {
+    let _sandbox = sandbox();
+    let cache = cache_core::Cache::<String, u8>::builder().build();
+    let max_age = std::time::Duration::from_secs(30);
+    let read = || {
+        cache
+            .entry("abc")
+            .max_age(max_age)
+            .or_insert_with(|| async { 3 })
+    };
+    read().await;
+    let hit = || {
+        assert_eq!(
+            read().now_or_never().unwrap().outcome,
+            cache_core::Outcome::Hit
+        )
+    };
+    assert_eq!(allocation_counter::measure(hit).count_total, 0);
+}

@@ -130,24 +130,26 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
         sharing: Option<Sharing<E>>,
     ) -> AnswerOrLoad<K, V, E> {
         let error_type = Sharing::error_type(sharing);
-        let mut load = match self.first_look(query, miss, refresh, error_type) {
-            Ok(load) => load,
-            Err(rest) => rest
-                .await
-                .map_break(|answer| Sharing::take(sharing, answer))?,
+        let answer = 'answer: {
+            let waiting = match self.first_look(query, miss, refresh, error_type) {
+                Ok(answer) => break 'answer answer,
+                Err(waiting) => waiting,
+            };
+            waiting.await
         };
+        let mut load = answer.map_break(|answer| Sharing::take(sharing, answer))?;
         load.tag(tags());
         Continue(load)
     }
 
-    /// A read that does not begin a load at once gets a future, boxed so that the others' stay small.
+    /// A read that has to wait gets a future, boxed so that those of the others stay small.
     fn first_look<'a, Q: Query<K>>(
         self: &'a Arc<Self>,
         query: &Q,
         miss: Miss,
         refresh: Refresh,
         error_type: Option<TypeId>,
-    ) -> Result<Box<Load<K, V>>, Boxed<'a, AnswerOrLoad<K, V>>> {
+    ) -> Result<AnswerOrLoad<K, V>, Boxed<'a, AnswerOrLoad<K, V>>> {
         let mut driver = Driver::new(self, refresh);
         driver.read.options.soft_timeout = self.policy.soft_timeout;
         if miss.checks {
@@ -163,7 +165,9 @@ impl<K: CacheKey, V: CacheValue> Engine<K, V> {
             Seen::Value(age.fit(&Tolerance::younger_than(miss.max_age)))
         });
         if let Some(load) = driver.load.take() {
-            return Ok(load);
+            return Ok(Continue(load));
+        } else if let Step::Serve(_) = driver.step {
+            return Ok(self.answer(driver.turn(), true));
         }
         let mut reader = KeyReader::plain(query.to_key(), &driver.read, error_type);
         Err(Box::pin(async move {

@@ -43,11 +43,7 @@ async fn a_commit_does_not_read_the_tags_that_it_knows() {
     // Each read of a tag begins with this command.
     let before = calls(&server, "hsetnx");
     load.finish("v").await;
-    let untracks = u64::from(
-        server
-            .query::<String>("INFO server")
-            .contains("version:7.0."),
-    );
+    let untracks = u64::from(server.is_7_0());
     assert_eq!(calls(&server, "hsetnx"), before + untracks);
 
     cache.tagged("k").erase().await.unwrap();
@@ -100,7 +96,8 @@ async fn a_sharded_proxy_is_sent_one_script_that_crosses_slots_and_no_commit_is_
         expect(&other, key, "unused", "v", Outcome::StoreHit).await;
     }
     let errors = server.query::<String>("INFO errorstats");
-    assert!(errors.contains("errorstat_CROSSSLOT:count=1\r"), "{errors}");
+    let is_refused_once = errors.contains("errorstat_CROSSSLOT:count=1\r");
+    assert!(is_refused_once || server.is_7_0(), "{errors}");
     assert_eq!(cache.stats().store_errors(), 0);
     other.tagged("a").erase().await.unwrap();
     assert_eq!(keys(&server, "entry").len(), 3);

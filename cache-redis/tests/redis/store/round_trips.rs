@@ -63,10 +63,12 @@ async fn a_store_hit_takes_two_round_trips_and_one_if_its_tags_are_known() {
 #[tokio::test]
 #[ignore = "needs redis-server"]
 async fn a_miss_with_its_commit_takes_at_most_four_round_trips_and_two_if_its_tags_are_known() {
-    for (tagging, [first, second, third]) in
-        TAGGINGS.into_iter().zip([[3, 2, 2], [3, 3, 2], [4, 4, 3]])
-    {
+    for (tagging, trips) in TAGGINGS.into_iter().zip([[3, 2, 2], [3, 3, 2], [4, 4, 3]]) {
         let (server, other) = warm(tagging).await;
+        let [first, second, third] = match server.is_7_0() {
+            true => [4, if trips[1] == 2 { 3 } else { 4 }, 3],
+            false => trips,
+        };
         let relay = Relay::to(&server).await;
         let cache = numbers(&relay.url(), tagging).await;
         assert_eq!(relay.count(read(&cache, 1, Outcome::Miss)).await, first);

@@ -63,6 +63,12 @@ impl Server {
         format!("redis://127.0.0.1:{}", self.port)
     }
 
+    /// Redis 7.0 tracks every key that a script declares.
+    pub fn is_7_0(&self) -> bool {
+        self.query::<String>("INFO server")
+            .contains("redis_version:7.0.")
+    }
+
     pub fn kill(&mut self) {
         _ = self.process.kill();
         _ = self.process.wait();
