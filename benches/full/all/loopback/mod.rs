@@ -34,6 +34,8 @@ pub fn under_wrk(report: &mut Report) {
     ));
     let layer = Server::axum(&host, "CacheLayer", "layer");
     let bare = Server::axum(&host, "bare axum", "bare");
+    // What axum spends on any layer.
+    let empty = Server::axum(&host, "axum with an empty layer", "empty");
     let mut proxies = Vec::new();
     for (name, proxy) in [
         ("nginx", Server::nginx(&host, &bare)),
@@ -68,7 +70,7 @@ pub fn under_wrk(report: &mut Report) {
     }
     for (method, path) in [("GET", "/no-store"), ("POST", "/write")] {
         let work = format!("Uncacheable {method} over loopback, 1 KiB");
-        let routes = [&layer, &bare].map(|server| route(server, server, false));
+        let routes = [&layer, &bare, &empty].map(|server| route(server, server, false));
         let size = SMALL;
         let [rates, _] = measure(report, &work, &wrk, Load { method, path, size }, &routes);
         compare(report, &work, "requests", &rates, 1, Target::AtLeast(0.95));

@@ -1,4 +1,5 @@
-//! `serve bare|layer WORKERS PORT` is an axum server on loopback, without or with `CacheLayer`.
+//! `serve bare|empty|layer WORKERS PORT` is an axum server on loopback, without a layer, with one
+//! that does nothing, or with `CacheLayer`.
 
 use std::net::Ipv4Addr;
 use std::{env, io};
@@ -10,10 +11,11 @@ use benches_full::site::{CACHEABLE, LARGE, SMALL, calls, page};
 use cache_tower::CacheLayer;
 use tokio::net::TcpListener;
 use tokio::runtime::Builder;
+use tower::layer::util::Identity;
 
 fn main() -> io::Result<()> {
     let [_, kind, workers, port] = &Vec::from_iter(env::args())[..] else {
-        panic!("usage: serve bare|layer WORKERS PORT");
+        panic!("usage: serve bare|empty|layer WORKERS PORT");
     };
     let workers = workers.parse().expect("WORKERS is a number");
     let port = port.parse().expect("PORT is a port");
@@ -25,6 +27,8 @@ fn main() -> io::Result<()> {
         .route("/write", post(async || page(SMALL, "no-store")));
     if kind == "layer" {
         app = app.layer(CacheLayer::new());
+    } else if kind == "empty" {
+        app = app.layer(Identity::new());
     }
     let app = app.route("/calls", get(async || calls().to_string()));
 

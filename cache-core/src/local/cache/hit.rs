@@ -34,24 +34,24 @@ impl<K, V: Clone> Local<K, V> {
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn hit(&self, query: &impl Query<K>, hash: u64) -> Result<Found<V>, NoHit> {
-        let address = self.memory.address(hash);
-        let shard = self
-            .time
-            .is_system()
-            .then(|| self.memory.read_own_slot(address.shard));
-        let Some(Some(shard)) = shard else {
-            return self.hit_without_slot(query, hash);
+        // A user's clock is not called under the lock.
+        let now = (!self.time.is_system()).then(|| self.time.now());
+        let Some(shard) = self.memory.read_own_slot(self.memory.address(hash).shard) else {
+            return self.hit_without_slot(query, hash, now);
         };
-        let found = self.hit_in(&shard.table, query, hash, None)?;
+        let found = self.hit_in(&shard.table, query, hash, now)?;
         shard.count_hit();
         Ok(found)
     }
 
     #[cold]
     #[inline(never)]
-    fn hit_without_slot(&self, query: &impl Query<K>, hash: u64) -> Result<Found<V>, NoHit> {
-        // A user's clock is not called under the lock.
-        let now = (!self.time.is_system()).then(|| self.time.now());
+    fn hit_without_slot(
+        &self,
+        query: &impl Query<K>,
+        hash: u64,
+        now: Option<Time>,
+    ) -> Result<Found<V>, NoHit> {
         let shard = self.memory.read_for_hit(self.memory.address(hash).shard);
         let found = self.hit_in(&shard.table, query, hash, now)?;
         drop(shard);
