@@ -192,8 +192,9 @@ impl<K, V> Memory<K, V> {
             weight: used.weight - table.weight(),
         };
         let old = table.take(entry.hash, |key| *key == entry.key);
-        // A shard that has fallen far below its share grows at the cost of the others.
-        let floor = used.entries.max(used.weight) >> (self.shards.len().trailing_zeros() + 1);
+        // A shard that has fallen well below its share grows at the cost of the others.
+        let share = used.entries.max(used.weight) >> self.shards.len().trailing_zeros();
+        let floor = share - share / 4;
         let is_over = |table: &Table<K, V>, others: Size| {
             self.exceeded_by(Size {
                 entries: others.entries + table.len() + 1,

@@ -32,7 +32,7 @@ use super::{Entry, Slot};
 /// How many of the main queue's oldest entries a returning key is compared with, at most.
 const COMPARISONS: usize = 5;
 /// The most that a difference in weight counts for in that comparison.
-const MOST_WEIGHT_FACTOR: f64 = 8.0;
+const MOST_WEIGHT_FACTOR: f64 = 16.0;
 
 #[derive(Default)]
 pub(super) struct Queues {
@@ -70,6 +70,7 @@ impl Queues {
             }
             None => {
                 let entry = &entries[slot as usize];
+                self.tuning.on_insertion(entry.size());
                 let queue = self.queue_for(entry.hash, entry.size(), entries);
                 self.clock.new_usage(queue)
             }
@@ -140,8 +141,7 @@ impl Queues {
             let usage = entry.usage.get();
             let entry_idle = self.clock.idle_time(usage);
             self.tuning.on_comparison(entry_idle > idle);
-            let factor = (size as f64 / entry.size() as f64).sqrt();
-            let factor = factor.clamp(1.0 / MOST_WEIGHT_FACTOR, MOST_WEIGHT_FACTOR);
+            let factor = weight_factor(size, entry.size());
             if entry_idle > (idle + self.tuning.margin) * factor {
                 if !usage.has_reads() || self.tuning.has_shifted() {
                     entry.usage.set(usage.promoted());
@@ -171,4 +171,11 @@ impl Queues {
             Queue::Main => &mut self.main,
         }
     }
+}
+
+/// How many times more recent a key of `size` must be than an entry of the size `other`. It is less
+/// than their ratio, since a heavy value often costs more to load too.
+fn weight_factor(size: u64, other: u64) -> f64 {
+    let root = (size as f64 / other as f64).sqrt();
+    (root * root.sqrt()).clamp(1.0 / MOST_WEIGHT_FACTOR, MOST_WEIGHT_FACTOR)
 }

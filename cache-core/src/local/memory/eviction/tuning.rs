@@ -24,6 +24,9 @@ pub(super) struct Tuning {
     pub(super) margin: f64,
     /// The share of recent comparisons that a returning key has won.
     wins: f64,
+    /// About the largest recent weight. Probation keeps that much, since other shards take the room
+    /// that a heavy victim leaves, and the next heavy entry would otherwise evict in the main queue.
+    heaviest: u64,
 }
 
 impl Default for Tuning {
@@ -33,6 +36,7 @@ impl Default for Tuning {
             main: rest_of(FIRST_PROBATION),
             margin: 0.0,
             wins: 0.0,
+            heaviest: 0,
         }
     }
 }
@@ -45,7 +49,13 @@ impl Tuning {
     /// How much of `total` the main queue may have.
     #[inline]
     pub(super) fn main_share(&self, total: u64) -> u64 {
-        ((u128::from(total) * u128::from(self.main)) >> 16) as u64
+        let share = ((u128::from(total) * u128::from(self.main)) >> 16) as u64;
+        share.min(total - self.heaviest.min(total / 8))
+    }
+
+    #[inline]
+    pub(super) fn on_insertion(&mut self, size: u64) {
+        self.heaviest = (size - 1).max(self.heaviest - self.heaviest.div_ceil(256));
     }
 
     /// A key that was evicted `from` a queue has come back, `idle` turnovers after its last use.
