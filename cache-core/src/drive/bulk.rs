@@ -22,7 +22,6 @@ use crate::local::dependencies::{Scope, Scoped};
 use crate::protocol::{Refresh, Stated, Step, StoreReply};
 use crate::query::{ByRef, CacheKey, CacheValue};
 use crate::stats::Outcome;
-use crate::tier::Tier;
 
 /// The most keys in one call to the store.
 const BATCH: usize = 1000;
@@ -72,14 +71,26 @@ fn needs_store(step: Step) -> bool {
     matches!(step, Step::AskStore | Step::AwaitLease { .. })
 }
 
-/// One call to the store.
+fn waits_or_needs_store(step: Step) -> bool {
+    matches!(step, Step::Wait { .. }) || needs_store(step)
+}
+
+/// Looks in memory, and makes one call to the store for the reads that are then due.
 async fn ask_for<K: CacheKey, V: CacheValue>(
+    engine: &Engine<K, V>,
     reads: &mut [&mut (KeyReader<K>, Driver<'_, K, V>)],
-    tier: Option<&Tier<K, V>>,
+    is_due: fn(Step) -> bool,
 ) {
+    for (reader, driver) in reads.iter_mut() {
+        driver.run_until(reader, waits_or_needs_store).await;
+    }
+    if !reads.iter().any(|it| is_due(it.1.step)) {
+        return;
+    }
+    let tier = engine.readable_tier().await;
     let mut requests = Vec::with_capacity(reads.len());
     let mut asking = Vec::with_capacity(reads.len());
-    for (reader, driver) in reads {
+    for (reader, driver) in reads.iter_mut().filter(|it| is_due(it.1.step)) {
         let visit = match tier.map(|tier| driver.request(tier)) {
             Some(Ok(request)) => {
                 requests.push(request);
@@ -141,29 +152,37 @@ impl<'a, K: CacheKey, V: CacheValue> Bulk<'a, K, V> {
 
     /// Looks in memory and in the store, and gives the loads that have to call the origin.
     async fn lead(&mut self) -> Vec<Box<Load<K, V>>> {
-        let pauses = |step| matches!(step, Step::Wait { .. }) || needs_store(step);
-        let mut loads = self.run_each(pauses).await;
         // The leases that were taken in an earlier round may have ended.
-        let mut is_due: fn(Step) -> bool = needs_store;
-        while self.ask_store(is_due).await {
-            loads.extend(self.run_each(pauses).await);
+        let (mut loads, mut is_due): (_, fn(Step) -> bool) = (Vec::new(), needs_store);
+        loop {
+            self.ask_store(is_due).await;
+            loads.extend(self.run_each(waits_or_needs_store).await);
             is_due = |step| step == Step::AskStore;
+            if !self.reads.iter().any(|it| is_due(it.1.step)) {
+                return loads;
+            }
         }
-        loads
     }
 
-    /// Asks for all the keys that are due, and waits for no lease. False if there are none.
-    async fn ask_store(&mut self, is_due: fn(Step) -> bool) -> bool {
-        let mut due = Vec::from_iter(self.reads.iter_mut().filter(|it| is_due(it.1.step)));
+    /// Asks for all the keys that are due, and waits for no lease.
+    async fn ask_store(&mut self, is_due: fn(Step) -> bool) {
+        let (engine, Some(tier)) = (self.engine, &self.engine.tier) else {
+            return;
+        };
+        let may_be_due = |step| step == Step::Look || is_due(step);
+        let mut due = Vec::from_iter(self.reads.iter_mut().filter(|it| may_be_due(it.1.step)));
         for batch in due.chunks_mut(BATCH) {
-            let tier = self.engine.readable_tier().await;
-            let part = match tier.is_some_and(|it| it.backing.store.is_pipelined()) {
+            let part = match tier.backing.store.is_pipelined() {
                 true => batch.len().div_ceil(MOST_PARTS).max(LEAST_PART),
                 false => BATCH,
             };
-            join_all(batch.chunks_mut(part).map(|part| ask_for(part, tier))).await;
+            join_all(
+                batch
+                    .chunks_mut(part)
+                    .map(|part| ask_for(engine, part, is_due)),
+            )
+            .await;
         }
-        !due.is_empty()
     }
 
     async fn wait(&mut self) {

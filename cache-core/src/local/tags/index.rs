@@ -108,3 +108,17 @@ impl PartialOrd for Name {
         Some(self.cmp(other))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_common_tag_takes_no_room_and_selects_everything() {
+        let mut index = TagIndex::new(Tags::new(["all"]));
+        index.insert(&Tags::new(["all", "one"]), 7);
+        assert_eq!(index.pairs.len(), 1);
+        assert_eq!(index.select(&Selector::path("one")), Some(vec![7]));
+        assert_eq!(index.select(&Selector::Digest("all".into())), None);
+    }
+}
