@@ -194,7 +194,7 @@ impl<K, V> Memory<K, V> {
         let old = table.take(entry.hash, |key| *key == entry.key);
         // A shard that has fallen well below its share grows at the cost of the others.
         let share = used.entries.max(used.weight) >> self.shards.len().trailing_zeros();
-        let floor = share - share / 4;
+        let floor = share - share / 8;
         let is_over = |table: &Table<K, V>, others: Size| {
             self.exceeded_by(Size {
                 entries: others.entries + table.len() + 1,

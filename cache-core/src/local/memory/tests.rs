@@ -111,7 +111,7 @@ fn insert(memory: &Memory<u32, ()>, weight: u64) -> [[u64; 2]; 2] {
 fn a_shard_with_a_fair_share_makes_its_own_room() {
     alone(|| {
         assert_eq!(insert(&memory(100, 10, [4, 5]), 10), [[4, 6]; 2]);
-        assert_eq!(insert(&memory(100, 10, [6, 4]), 10), [[6, 4]; 2]);
+        assert_eq!(insert(&memory(110, 10, [6, 5]), 10), [[6, 5]; 2]);
         assert_eq!(insert(&memory(100, 10, [0, 10]), 95), [[0, 1]; 2]);
         assert_eq!(insert(&memory(0, 0, [4096, 4095]), 0), [[4096; 2]; 2]);
         assert_eq!(insert(&memory(0, 0, [4096, 4096]), 0), [[4096; 2]; 2]);

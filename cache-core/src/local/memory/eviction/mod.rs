@@ -124,7 +124,9 @@ impl Queues {
             (self.tuning).on_return(ghost.queue(), idle, is_admitted, entries.len());
             is_admitted
         });
-        match is_admitted || self.main.size + size <= self.main_share(size) {
+        // The gap that a heavy victim leaves is no spare room: the next promotion takes it back.
+        let wanted = (self.main.size + size).saturating_add(2 * self.tuning.heaviest);
+        match is_admitted || wanted <= self.main_share(size) {
             true => Queue::Main,
             false => Queue::Probation,
         }

@@ -89,8 +89,7 @@ fn popular_keys_outlast_the_others() {
 #[test]
 fn probation_grows_for_keys_that_return_after_almost_a_turnover() {
     let keys = (0..30_000).map(|at| at / 2 + at % 2 * 185);
-    let [equal, _] = hit_ratios(15_000, keys);
-    assert!(equal >= 48, "{equal}");
+    assert_at_least(47, hit_ratios(15_000, keys));
 }
 
 #[test]

@@ -26,7 +26,7 @@ pub(super) struct Tuning {
     wins: f64,
     /// About the largest recent weight. Probation keeps that much, since other shards take the room
     /// that a heavy victim leaves, and the next heavy entry would otherwise evict in the main queue.
-    heaviest: u64,
+    pub(super) heaviest: u64,
 }
 
 impl Default for Tuning {
