@@ -60,7 +60,7 @@ async fn a_hit_that_needs_the_precise_clock_allocates_nothing() {
         assert_eq!(
             read().now_or_never().unwrap().outcome,
             cache_core::Outcome::Hit
-        )
+        );
     };
     assert_eq!(allocation_counter::measure(hit).count_total, 0);
 }

@@ -192,8 +192,9 @@ impl<K, V> Memory<K, V> {
             weight: used.weight - table.weight(),
         };
         let old = table.take(entry.hash, |key| *key == entry.key);
-        // A shard that has fallen well below its share grows at the cost of the others.
-        let share = used.entries.max(used.weight) >> self.shards.len().trailing_zeros();
+        // A shard that has fallen well below its share grows at the cost of the others. Shares are
+        // counted in entries, or a shard with one heavy entry would have to give that up.
+        let share = used.entries >> self.shards.len().trailing_zeros();
         let floor = share - share / 8;
         let is_over = |table: &Table<K, V>, others: Size| {
             self.exceeded_by(Size {
@@ -203,7 +204,7 @@ impl<K, V> Memory<K, V> {
         };
         // The entry must fit in its own shard, or the trim could choose it.
         while is_over(table, elsewhere)
-            && (table.size() >= floor || is_over(table, Size::default()))
+            && (table.len() >= floor || is_over(table, Size::default()))
             && let Some(victim) = table.evict(entry.size())
         {
             removed.push((victim, Eviction::Capacity));
@@ -218,7 +219,7 @@ impl<K, V> Memory<K, V> {
     #[inline]
     pub(crate) fn trim(&self, spared: usize, removed: &mut Removed<K, V>) {
         while self.exceeded_by(self.used())
-            && let Some(shard) = fullest(self.shards(), spared, &|it| self.read(it).table.size())
+            && let Some(shard) = fullest(self.shards(), spared, &|it| self.read(it).table.len())
         {
             if let Some(victim) = self.write(shard, |shard| shard.table.evict(0)) {
                 removed.push((victim, Eviction::Capacity));

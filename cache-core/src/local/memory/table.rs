@@ -55,6 +55,7 @@ impl<K, V> Table<K, V> {
     }
 
     /// Entries or weight, whichever the cache is bounded by.
+    #[cfg(test)]
     pub(super) fn size(&self) -> u64 {
         self.queues.size()
     }

@@ -119,6 +119,15 @@ fn a_shard_with_a_fair_share_makes_its_own_room() {
 }
 
 #[test]
+fn a_heavy_entry_does_not_make_its_shard_pay_for_the_others() {
+    alone(|| {
+        let memory = memory(100, 10, [0, 3]);
+        memory.write(0, |shard| shard.table.insert(entry(0, 70), None, TIMES));
+        assert_eq!(insert(&memory, 10), [[1, 3]; 2]);
+    });
+}
+
+#[test]
 fn a_starved_shard_grows_at_the_cost_of_the_others() {
     alone(|| {
         assert_eq!(insert(&memory(100, 10, [8, 2]), 10), [[8, 3], [7, 3]]);

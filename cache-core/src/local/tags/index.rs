@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use super::{Selector, Tags};
 
+type Pair<Id> = (Name, Id);
+
 /// From tags to whatever carries them. The tags under a path are adjacent, so a selection costs
 /// two searches and then one step for each match.
 #[derive(Default)]
 pub(crate) struct TagIndex<Id> {
-    pairs: BTreeSet<(Name, Id)>,
+    pairs: BTreeSet<Pair<Id>>,
     /// Those that everything has, so that listing them would tell nothing.
     common: Tags,
 }
@@ -40,7 +42,7 @@ impl<Id: Copy + Default + Ord> TagIndex<Id> {
     }
 
     #[inline(never)]
-    fn change(&mut self, tags: &Tags, id: Id, change: fn(&mut BTreeSet<(Name, Id)>, (Name, Id))) {
+    fn change(&mut self, tags: &Tags, id: Id, change: fn(&mut BTreeSet<Pair<Id>>, Pair<Id>)) {
         for tag in tags.as_slice() {
             if !self.common.as_slice().contains(tag) {
                 change(&mut self.pairs, (Name::of(tag), id));
