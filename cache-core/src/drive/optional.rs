@@ -1,7 +1,7 @@
 //! The steps of a read that only some caches take.
 //!
 //! The builder's option fills each in. So a program compiles them only for the types of the caches
-//! that have the option, which saves the others a fifth of their code.
+//! that have the option.
 
 use super::driver::Driver;
 use super::engine::Candidate;

@@ -44,6 +44,7 @@ impl<K, V> Types<K, V> {
         SiteCache::Process(cache)
     }
 
+    /// Holds the function's own cache to these types.
     #[inline]
     pub fn check(self, cache: SiteCache<'static, K, V>) -> SiteCache<'static, K, V> {
         cache

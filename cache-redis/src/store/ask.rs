@@ -88,6 +88,7 @@ impl Acquisition {
         round: &mut Round<'_>,
     ) -> RedisResult<Step> {
         let reply = round.take::<Value>(ticket)?;
+        // Only a grant has two fields.
         if let Some([_, _]) = reply.value.as_sequence() {
             let (series, own_pushes): (String, u64) = parse(reply.value)?;
             (self.lease.series, self.lease.granted_by) = (series, reply.server);

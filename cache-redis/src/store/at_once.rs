@@ -19,7 +19,7 @@ pub(super) async fn commit_at_once(
     round: &mut Round<'_>,
 ) -> ControlFlow<RedisResult<Committed>, Commit> {
     let backend = round.backend;
-    // No lease is alone before Redis 7.2, where the script would track the indexes too.
+    // `is_alone` is also false before Redis 7.2, where the script would track the indexes.
     if backend.is_sharded.load(Relaxed) || !commit.is_alone() {
         return Continue(commit);
     }

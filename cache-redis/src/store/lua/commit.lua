@@ -1,6 +1,6 @@
 -- Ends a series of leases and replaces the record, or removes it, if the series is still valid.
 -- Further keys are the record's tags and then their indexes. Further arguments are the entry's name
--- in an index, and each tag's token and marks. If one has changed, it does nothing and returns nil.
+-- in an index, and each tag's token and marks. If a tag has changed, it does nothing and returns nil.
 local entry, lease = KEYS[1], KEYS[2]
 local server = table.remove(ARGV)
 local series, granted_by, life, id, value, stamps, member = unpack(ARGV, 1, 7)

@@ -115,7 +115,9 @@ async fn a_bulk_read_of_a_thousand_keys_takes_the_round_trips_of_one() {
         for keys in [0..1, 1000..2000] {
             let cache = numbers(&relay.url(), tagging).await;
             let read = |cache, outcome| relay.count(read_many(cache, keys.clone(), outcome));
-            assert!(read(&cache, Outcome::Miss).await <= 4);
+            let is_one_script = keys.len() == 1 && warm_trips == 1 && !server.is_7_0();
+            let cold_trips = if is_one_script { 3 } else { 4 };
+            assert_eq!(read(&cache, Outcome::Miss).await, cold_trips);
             assert_eq!(read(&cache, Outcome::Hit).await, 0);
             let other = numbers(&relay.url(), tagging).await;
             assert_eq!(read(&other, Outcome::StoreHit).await, warm_trips);

@@ -23,7 +23,7 @@ struct Bucket {
 impl Bucket {
     #[inline]
     fn way_of(&self, fingerprint: u16) -> Option<usize> {
-        // Without a branch for each way, this is one vector comparison.
+        // A branch for each way would often be mispredicted.
         let bit = |way: usize| u8::from(self.fingerprints[way] == fingerprint) << way;
         let ways = (0..WAYS).fold(0, |ways, way| ways | bit(way));
         (ways != 0).then(|| ways.trailing_zeros() as usize)

@@ -9,8 +9,8 @@ const LEAST_PROBATION: f64 = 0.003;
 const MOST_PROBATION: f64 = 0.9;
 /// A key that comes back within this many turnovers of leaving probation has only just missed.
 const NEAR_MISS: f64 = 0.3;
-/// One that comes back within this many might have been read in a longer probation. That is more
-/// than the longest, because a key that is read there causes no eviction.
+/// One that comes back within this many might have been read in a longer probation. It exceeds
+/// `MOST_PROBATION`, because keys that miss cause evictions that hits would not.
 const WITHIN_REACH: f64 = 1.2;
 const MOST_MARGIN: f64 = 8.0;
 
